@@ -1,0 +1,1 @@
+"""SNP heritability from summary statistics or genotypes."""

@@ -1,0 +1,5 @@
+"""`python -m herit`."""
+
+from herit.cli.main import main
+
+main()

@@ -1,0 +1,49 @@
+"""What the user sees: tables on stdout, and progress and notes on stderr."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from herit.core.fit import Results
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None] | None]:
+    """A progress callback that draws a bar per running step, where stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn())
+    steps: dict[str, TaskID] = {}
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+
+        def advance(label: str, done: int, total: int) -> None:
+            if label not in steps:
+                steps[label] = bars.add_task(label, total=total)
+            bars.update(steps[label], completed=done)
+            if done == total:
+                bars.remove_task(steps.pop(label))
+
+        yield advance
+
+
+def show(results: Results) -> None:
+    """Print a command's notes, its tables, and where its files are."""
+    from herit.report.terminal import render
+
+    for note in results.notes:
+        tell(f"note: {note}")
+    print("\n\n".join(render(title, rows) for title, rows in results.shown.items() if rows))
+    if results.written:
+        sys.stdout.flush()
+        tell(f"wrote {', '.join(results.written)}")
+
+
+def tell(message: str) -> None:
+    """One message on stderr."""
+    from herit.report.terminal import printable
+
+    print(printable(message), file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Data types and small tools that every other layer shares."""

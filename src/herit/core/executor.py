@@ -1,0 +1,116 @@
+"""Divisible work: threads, progress, and the memory that a job may plan to use."""
+
+import os
+import resource
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from herit.core.errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, int, int], None]
+"""Called with a step's label, the tasks done and the tasks in all."""
+
+GB = 2**30
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def usable_cores() -> int:
+    """The cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def usable_memory() -> float:
+    """The least of the machine's, the container's and the process's memory, in bytes."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    texts = [Path(name).read_text().strip() for name in CGROUP_LIMITS if Path(name).exists()]
+    limits += [int(text) for text in texts if text.isdigit()]
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if address_space != resource.RLIM_INFINITY:
+        limits.append(address_space)
+    return min(limits)
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut `range(count)` into slices of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Runs independent tasks on threads.
+
+    Callers cut their work without looking at `threads` and get results in task order, so that
+    no answer depends on the number of threads. `memory` is in GB.
+    """
+
+    threads: int = field(default_factory=usable_cores)
+    memory: float | None = None
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        if self.threads < 1:
+            raise InputError(f"--threads is {self.threads}. Give 1 or more.")
+
+    def map(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], label: str | None = None
+    ) -> Iterator[Result]:
+        """`work(task)` for each task, in order. `work` must release the GIL to gain anything."""
+        self.report(label, 0, len(tasks))
+        for done, result in enumerate(self._results(work, tasks), start=1):
+            self.report(label, done, len(tasks))
+            yield result
+
+    def _results(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        if len(tasks) < 2:
+            yield from map(work, tasks)
+            return
+        # One pool at a time: BLAS stays serial inside ours. Only a few tasks run ahead of the
+        # consumer, which bounds the memory that their results hold.
+        with threadpool_limits(1), ThreadPoolExecutor(self.threads) as pool:
+            running: deque[Future[Result]] = deque()
+            try:
+                for task in tasks:
+                    running.append(pool.submit(work, task))
+                    if len(running) >= 2 * self.threads:
+                        yield running.popleft().result()
+                while running:
+                    yield running.popleft().result()
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+    def serial(self) -> "Executor":
+        """The executor for work inside a task."""
+        return Executor(1, self.memory)
+
+    def blas(self) -> AbstractContextManager[object]:
+        """Hands all our threads to BLAS, for one large matrix operation."""
+        return threadpool_limits(self.threads)
+
+    def report(self, label: str | None, done: int, total: int) -> None:
+        """Tell the progress callback how far a labelled step has come."""
+        if label and self.progress:
+            self.progress(label, done, total)
+
+    def memory_limit(self) -> float:
+        """The bytes that a job may plan to use."""
+        return usable_memory() if self.memory is None else self.memory * GB
+
+    def require_memory(self, needed: float, job: str, cure: str) -> None:
+        """Refuse, before it starts, a job that needs more bytes than we may use."""
+        if needed > self.memory_limit():
+            raise InputError(
+                f"{job} needs about {needed / GB:.3g} GB of memory, and "
+                f"{self.memory_limit() / GB:.3g} GB may be used. {cure}"
+            )

@@ -1,0 +1,83 @@
+"""What an estimator returns. Each estimator adds its own fields in a subclass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Component:
+    """One column of a model.
+
+    `tau` is its coefficient and `contribution` the h2 that this coefficient adds. Where the column
+    stands for a set of SNPs, `h2` and `share` are those of the SNPs in the set, from all columns,
+    and `enrichment` is `share` over `snp_share`. A column that left the fit has no `tau`.
+    """
+
+    name: str
+    h2: float | None = None
+    h2_se: float | None = None
+    tau: float | None = None
+    tau_se: float | None = None
+    tau_p: float | None = None
+    contribution: float | None = None
+    contribution_se: float | None = None
+    snp_share: float | None = None
+    share: float | None = None
+    share_se: float | None = None
+    enrichment: float | None = None
+    enrichment_se: float | None = None
+    enrichment_p: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """One model fitted to one trait. A fit that did not converge has no estimates.
+
+    `k` counts the model's fitted parameters, alpha too, without the intercept. `variant` is the
+    annotation that a `+1fun` model picked. `h2_low` and `h2_high` bound a 95% interval.
+    """
+
+    trait: str
+    method: str
+    model: str
+    variant: str | None = None
+    converged: bool = True
+    h2: float | None = None
+    h2_se: float | None = None
+    h2_low: float | None = None
+    h2_high: float | None = None
+    h2_liability: float | None = None
+    h2_liability_se: float | None = None
+    n: float | None = None
+    n_snps: int | None = None
+    k: int | None = None
+    logl: float | None = None
+    aic: float | None = None
+    alpha: float | None = None
+    alpha_se: float | None = None
+    components: tuple[Component, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    """All that a command found: what `O.json` holds.
+
+    `tables` are further tables by name, each a key of the JSON and a file `O.<name>.tsv`.
+    `shown` is what the terminal prints, as titled tables.
+    """
+
+    fits: tuple[Fit, ...] = ()
+    notes: tuple[str, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    tables: Mapping[str, Sequence[Row]] = field(default_factory=dict)
+    shown: Mapping[str, Sequence[Row]] = field(default_factory=dict)
+    written: tuple[str, ...] = ()
+
+    @property
+    def converged(self) -> bool:
+        return all(fit.converged for fit in self.fits)

@@ -1,0 +1,28 @@
+"""Standard errors, intervals and P values from a delete-one-block jackknife."""
+
+import numpy as np
+
+from herit.core.arrays import Matrix, Vector
+
+
+def standard_error(deleted: Matrix) -> Vector:
+    """The SE of each column, from its values with one block (row) left out at a time."""
+    blocks = len(deleted)
+    if blocks < 2:
+        return np.full(deleted.shape[1:], np.nan)
+    return np.sqrt((blocks - 1) * np.var(deleted, axis=0))
+
+
+def interval(estimate: float, se: float, blocks: int) -> tuple[float, float]:
+    """A 95% interval, by Student's t since the blocks may be few."""
+    from scipy.special import stdtrit
+
+    half = float(stdtrit(blocks - 1, 0.975)) * se
+    return estimate - half, estimate + half
+
+
+def upper_tail(statistic: Vector, blocks: int) -> Vector:
+    """The one-sided P value of an estimate over its jackknife SE."""
+    from scipy.special import stdtr
+
+    return stdtr(blocks - 1, -statistic)

@@ -1,0 +1,3 @@
+"""The version of herit."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,67 @@
+"""Chromosome codes, and sets of files with one per chromosome."""
+
+import glob
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from herit.core.errors import InputError, examples
+from herit.core.settings import Location
+
+HUMAN_AUTOSOMES = 22
+HUMAN_CODES = 26
+NOT_AUTOSOMAL = 0
+
+
+def chromosome_numbers(codes: pl.Series) -> pl.Series:
+    """`chr1`, `01` and `1` are 1. X, Y, MT and any other name is `NOT_AUTOSOMAL`. Null stays."""
+    distinct = codes.unique().drop_nulls()
+    digits = [re.fullmatch(r"(?:chr)?(\d{1,9})(?:\.0+)?", code, re.I) for code in distinct]
+    numbers = [int(match[1]) if match else NOT_AUTOSOMAL for match in digits]
+    if not numbers:
+        return codes.cast(pl.Int32)
+    return codes.replace_strict(distinct, numbers, default=None, return_dtype=pl.Int32)
+
+
+def parse_chromosomes(items: Sequence[object]) -> list[int]:
+    """The chromosomes that `--chr 1-3,22` names."""
+    chosen: set[int] = set()
+    for item in ",".join(map(str, items)).split(",") if items else ():
+        match = re.fullmatch(r"(?:chr)?(\d{1,4})(?:-(?:chr)?(\d{1,4}))?", item.strip(), re.I)
+        numbers = range(int(match[1]), int(match[2] or match[1]) + 1) if match else ()
+        if not numbers:
+            raise InputError(f"--chr {item}: give autosomes by number, as in --chr 1-5,22.")
+        chosen.update(numbers)
+    return sorted(chosen)
+
+
+def chromosome_files(
+    pattern: Location, wanted: Sequence[int], ending: str = ""
+) -> dict[int | None, Path]:
+    """The file of each wanted chromosome, where `@` stands for it, and else `{None: file}`.
+
+    A file that really has `@` in its path is taken as it is.
+    """
+    name = f"{pattern}{ending}"
+    if "@" not in name or Path(name).exists():
+        return {None: Path(name)}
+    files: dict[int | None, Path] = {c: Path(name.replace("@", str(c))) for c in wanted}
+    absent = [path for path in files.values() if not path.exists()]
+    if len(absent) == len(files):
+        raise InputError(f"{name}: no file matches, such as {absent[0]}. Check the path.")
+    if absent:
+        raise InputError(
+            f"{name}: the set lacks {examples(absent)}. Add what is missing, or name the "
+            "chromosomes that you mean with --chr."
+        )
+    return files
+
+
+def chromosomes_on_disk(pattern: Location, ending: str = "") -> list[int]:
+    """The numbers that `@` can stand for."""
+    parts = f"{pattern}{ending}".split("@")
+    numbered = re.compile(r"(\d+)".join(map(re.escape, parts)))
+    found = glob.glob("*".join(map(glob.escape, parts)))  # noqa: PTH207
+    return sorted(int(m[1]) for m in map(numbered.fullmatch, found) if m and m.groups())

@@ -1,0 +1,98 @@
+"""Lists of SNPs, of people and of regions, and LDAK weights."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Mask, Vector
+from herit.core.errors import InputError, examples
+from herit.core.genotypes import Genotypes
+from herit.core.settings import Location
+from herit.formats.chromosomes import chromosome_numbers
+from herit.formats.table import Field, is_number, open_table
+
+SNP_HEADERS = ("SNP", "RSID", "ID", "PREDICTOR", "SNPID", "MARKERNAME", "VARIANT_ID")
+REGION = re.compile(r"(?:chr)?(\d+):(\d+)-(\d+)", re.I)
+
+
+def snps_in_list(path: Location, snps: pl.DataFrame, listed: pl.DataFrame) -> Mask:
+    """Which of `snps` a list of IDs names. `listed` holds the SNPs before any filter."""
+    table = open_table(path, lambda cells: any(cell.upper() in SNP_HEADERS for cell in cells))
+    bim = table.header is None and table.width == 6 and is_number(table.sample[0][3])
+    ids = table.read({"id": Field(table.find(*SNP_HEADERS) or int(bim), required=True)})["id"]
+    named = pl.col("id").is_in(ids.implode()) | pl.col("name").is_in(ids.implode())
+    found = snps.select(named).to_series().to_numpy()
+    if not found.any() and not listed.select(named.any()).item():
+        raise _no_snp_matches(path, ids, listed)
+    return found
+
+
+def read_weights(path: Location, genotypes: Genotypes) -> tuple[Vector, int]:
+    """Each SNP's weight, and the count of SNPs that the file lacks, which get 0."""
+    table = open_table(path, lambda cells: len(cells) > 1 and not is_number(cells[1]))
+    weight = Field(table.find("WEIGHT") or 1, "number", required=True)
+    rows = table.read({"name": Field(0, required=True), "weight": weight})
+    if (negative := rows.filter(pl.col("weight") < 0)).height:
+        raise table.error(negative["line"][0], weight.column, "weights cannot be negative.")
+    rows = rows.unique(["name", "weight"], maintain_order=True)
+    if (repeated := rows.filter(~pl.col("name").is_first_distinct())).height:
+        problem = f"{repeated['name'][0]} already has another weight. Keep one row per SNP."
+        raise table.error(repeated["line"][0], 0, problem)
+    joined = genotypes.snps.select("name").join(rows, "name", "left", maintain_order="left")
+    if joined["weight"].null_count() == joined.height:
+        raise _no_snp_matches(path, rows["name"], genotypes.snps)
+    return joined["weight"].fill_null(0).to_numpy(), joined["weight"].null_count()
+
+
+def _no_snp_matches(path: Location, ids: pl.Series, snps: pl.DataFrame) -> InputError:
+    return InputError(
+        f"{path}: none of its SNPs ({examples(ids)}) is in the genotypes "
+        f"({examples(snps['name'])}). Use the same style of ID in both."
+    )
+
+
+def people_in_list(path: Location, people: pl.DataFrame) -> Mask:
+    """Which of `people` a list names: by FID and IID, or by IID where it has no FID."""
+    table = open_table(path, lambda cells: "IID" in (c.lstrip("#").upper() for c in cells))
+    if table.header:
+        columns = {"fid": table.find("FID"), "iid": table.find("IID")}
+    else:
+        columns = {"fid": 0, "iid": 1} if table.width > 1 else {"iid": 0}
+    fields = {name: Field(at, required=True) for name, at in columns.items() if at is not None}
+    named = table.read(fields).drop("line")
+    found = people.with_row_index().join(named, list(fields), "semi")["index"].to_numpy()
+    if not len(found):
+        raise InputError(
+            f"{path}: none of its people ({examples(map(' '.join, named.iter_rows()))}) is in the "
+            f"genotypes ({examples(map(' '.join, people.iter_rows()))}). Use the same IDs in both."
+        )
+    return np.isin(np.arange(people.height), found)
+
+
+def snps_in_regions(regions: Sequence[Location], snps: pl.DataFrame) -> Mask:
+    """Which of `snps` lie in any region: `chr:from-to`, or a file of such three columns."""
+    chrom, pos = snps["chrom"].to_numpy(), snps["pos"].to_numpy()
+    inside = np.zeros(snps.height, bool)
+    for region in regions:
+        for number, start, end in _regions(str(region)):
+            if start > end:
+                raise InputError(f"--exclude-region {region}: {start} is after {end}. Swap them.")
+            inside |= (chrom == number) & (pos >= start) & (pos <= end)
+    return inside
+
+
+def _regions(region: str) -> list[tuple[int, ...]]:
+    if match := REGION.fullmatch(region):
+        return [tuple(map(int, match.groups()))]
+    if not Path(region).exists():
+        raise InputError(
+            f"--exclude-region {region}: this is neither a file nor a region in base pairs, "
+            "such as 6:25000000-34000000."
+        )
+    table = open_table(region, lambda cells: len(cells) > 2 and not is_number(cells[1]))
+    bounds = {"start": Field(1, "integer", True), "end": Field(2, "integer", True)}
+    rows = table.read({"chrom": Field(0, required=True), **bounds}).drop("line")
+    return rows.with_columns(chromosome_numbers(rows["chrom"])).rows()

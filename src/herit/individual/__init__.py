@@ -1,0 +1,1 @@
+"""GRMs, and the estimators on genotypes."""

@@ -1,0 +1,1 @@
+"""Linkage disequilibrium: windows, r2, sums of r2, thinning and LDAK weights."""

@@ -1,0 +1,1 @@
+"""Heritability models: their type, the catalogue, and the facts per SNP that they draw on."""

@@ -1,0 +1,158 @@
+"""Every heritability model. A new entry here works with every estimator."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from herit.core.design import Column
+from herit.core.errors import InputError
+from herit.models.model import THIN, WEIGHT, Model, times
+from herit.models.roles import Role
+
+ALPHA_SUFFIX = "+alpha"
+ANNOTATIONS, WEIGHTS, THINNING, LD_SCORES = "annotations", "weights", "thinning", "LD scores"
+WEIGHT_COLUMN = Column("ldak_weight", (WEIGHT,), None)
+NOT_MAF_BINS = (Role.FUNCTION, Role.BUFFER, Role.INDICATOR, Role.CONTINUOUS)
+
+BLD_LDAK = Model(
+    "bld-ldak",
+    lambda snps: [snps.base, *snps.annotated(*NOT_MAF_BINS), WEIGHT_COLUMN],
+    alpha=-0.25,
+    formula="1, every annotation but the MAF bins, and w",
+    source="Speed et al. 2020",
+    needs=(ANNOTATIONS, WEIGHTS),
+)
+
+
+def fitting_alpha(model: Model) -> Model:
+    """The same model, with alpha estimated."""
+    return replace(model, name=model.name + ALPHA_SUFFIX, fits_alpha=True)
+
+
+MODELS = (
+    Model("gcta", lambda snps: [snps.base], alpha=-1, formula="1", source="Yang et al. 2010"),
+    Model(
+        "gcta-ms",
+        lambda snps: snps.maf_bins,
+        alpha=-1,
+        formula="MAF bins",
+        source="Evans et al. 2018 (GREML-MS)",
+    ),
+    Model(
+        "gcta-ldms-r",
+        lambda snps: snps.maf_by_ld_bins("regional_ld_score"),
+        alpha=-1,
+        formula="MAF bins x quartiles of regional LD score",
+        source="Yang et al. 2015",
+        needs=(LD_SCORES,),
+    ),
+    Model(
+        "gcta-ldms-i",
+        lambda snps: snps.maf_by_ld_bins("ld_score"),
+        alpha=-1,
+        formula="MAF bins x quartiles of the SNP's own LD score",
+        source="Evans et al. 2018",
+        needs=(LD_SCORES,),
+    ),
+    Model(
+        "gcta+1fun",
+        lambda snps: [snps.base],
+        one_of=lambda snps: snps.annotated(Role.FUNCTION),
+        alpha=-1,
+        formula="1, and one function indicator",
+        source="Gusev et al. 2014",
+        needs=(ANNOTATIONS,),
+    ),
+    Model(
+        "baseline",
+        lambda snps: [snps.base, *snps.annotated(Role.FUNCTION, Role.BUFFER)],
+        alpha=-1,
+        formula="1, function indicators, their buffers and peaks",
+        source="Finucane et al. 2015",
+        needs=(ANNOTATIONS,),
+    ),
+    Model(
+        "baseline-ld",
+        lambda snps: [snps.base, *snps.annotated(*Role)],
+        alpha=-1,
+        formula="1, and every annotation",
+        source="Gazal et al. 2017",
+        needs=(ANNOTATIONS,),
+    ),
+    Model(
+        "ldak",
+        lambda snps: times(WEIGHT, [snps.base]),
+        alpha=-0.25,
+        formula="w",
+        source="Speed et al. 2017",
+        needs=(WEIGHTS,),
+    ),
+    Model(
+        "ldak-ms",
+        lambda snps: times(WEIGHT, snps.maf_bins),
+        alpha=-0.25,
+        formula="w x MAF bins",
+        source="Evans et al. 2018 (LDAK-MS)",
+        needs=(WEIGHTS,),
+    ),
+    Model(
+        "ldak+1fun",
+        lambda snps: times(WEIGHT, [snps.base]),
+        one_of=lambda snps: times(WEIGHT, snps.annotated(Role.FUNCTION)),
+        alpha=-0.25,
+        formula="w, and w x one function indicator",
+        source="Speed et al. 2017",
+        needs=(ANNOTATIONS, WEIGHTS),
+    ),
+    Model(
+        "ldak+24fun",
+        lambda snps: times(WEIGHT, [snps.base, *snps.annotated(Role.FUNCTION)]),
+        alpha=-0.25,
+        formula="w, and w x every function indicator",
+        source="Speed and Balding 2019",
+        needs=(ANNOTATIONS, WEIGHTS),
+    ),
+    BLD_LDAK,
+    fitting_alpha(BLD_LDAK),
+    Model(
+        "bld-ldak-lite",
+        lambda snps: [snps.base, *snps.annotated(Role.CONTINUOUS), WEIGHT_COLUMN],
+        alpha=-0.25,
+        formula="1, the continuous annotations, and w",
+        source="Speed et al. 2020",
+        needs=(ANNOTATIONS, WEIGHTS),
+    ),
+    Model(
+        "ldak-thin",
+        lambda snps: times(THIN, [snps.base]),
+        alpha=-0.25,
+        formula="1 if the SNP survives thinning",
+        source="Speed et al. 2020",
+        needs=(THINNING,),
+    ),
+)
+
+ADVICE = (
+    f"The models are {', '.join(model.name for model in MODELS)}; {ALPHA_SUFFIX} after any of "
+    "them fits alpha. Speed et al. 2020 recommend bld-ldak for summary statistics, or ldak-thin "
+    "without annotations. Evans et al. 2018 recommend gcta-ldms-i for genotypes. "
+    "`herit models` describes each."
+)
+
+
+def lookup(name: str) -> Model | None:
+    """The model of this name, in any letter case."""
+    plain = name.lower().removesuffix(ALPHA_SUFFIX)
+    model = next((model for model in MODELS if model.name == plain), None)
+    return fitting_alpha(model) if model and plain != name.lower() else model
+
+
+def find_models(names: Iterable[str]) -> list[Model]:
+    """The named models, each once. There is no default: the choice moves the answer."""
+    found = {}
+    for name in [names] if isinstance(names, str) else names:
+        if (model := lookup(name)) is None:
+            raise InputError(f"--model {name}: there is no such model. {ADVICE}")
+        found[model.name] = model
+    if not found:
+        raise InputError(f"Choose a heritability model with --model. {ADVICE}")
+    return list(found.values())

@@ -1,0 +1,69 @@
+"""The values of `a`, a block of SNPs at a time. It is never held whole."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from herit.core.arrays import Matrix
+from herit.core.design import Design, Factor, Product, product_key
+
+
+@dataclass(frozen=True)
+class ModelColumns:
+    """The distinct columns and categories of some designs, by their keys. Picklable."""
+
+    facts: pl.DataFrame
+    terms: Mapping[str, tuple[Product, float]]
+    categories: Mapping[str, Product]
+
+    @classmethod
+    def of(cls, designs: Iterable[Design], fact: Callable[[str], pl.Series]) -> "ModelColumns":
+        terms: dict[str, tuple[Product, float]] = {}
+        categories: dict[str, Product] = {product_key(()): ()}
+        for design in designs:
+            for column in design.columns:
+                terms[column.key(design.alpha)] = column.factors, design.alpha
+                if column.category is not None:
+                    categories[product_key(column.category)] = column.category
+        products = [*(factors for factors, _ in terms.values()), *categories.values()]
+        names = dict.fromkeys(["maf", *(factor.fact for p in products for factor in p)])
+        return cls(pl.DataFrame({name: fact(name) for name in names}), terms, categories)
+
+    def select(self, snps: slice) -> "ModelColumns":
+        """The same columns for a run of the SNPs."""
+        return replace(self, facts=self.facts[snps])
+
+    def values(self, snps: slice) -> Matrix:
+        """`a` as float32: a row for each of `terms`, a column for each SNP."""
+        return self._products(snps, list(self.terms.values()))
+
+    def memberships(self, snps: slice) -> Matrix:
+        """1 where a SNP (column) is in one of `categories` (row). The first holds every SNP."""
+        return self._products(snps, [(factors, -1.0) for factors in self.categories.values()])
+
+    def _products(self, snps: slice, terms: list[tuple[Product, float]]) -> Matrix:
+        block = self.facts[snps]
+        maf = block["maf"].to_numpy()
+        q = {
+            alpha: ((2 * maf * (1 - maf)) ** (1 + alpha)).astype(np.float32)
+            for alpha in {alpha for _, alpha in terms}
+        }
+        known = {f: _evaluate(f, block) for f in {f for factors, _ in terms for f in factors}}
+        products = np.empty((len(terms), block.height), np.float32)
+        for row, (factors, alpha) in zip(products, terms, strict=True):
+            row[:] = q[alpha]
+            for factor in factors:
+                row *= known[factor]
+        return products
+
+
+def _evaluate(factor: Factor, block: pl.DataFrame) -> NDArray[Any]:
+    values = block.get_column(factor.fact).to_numpy()
+    if factor.bounds is None:
+        return values
+    low, high = np.array(factor.bounds)
+    return (values >= low) & (values < high)

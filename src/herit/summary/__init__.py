@@ -1,0 +1,1 @@
+"""Tagging, and the estimators on summary statistics."""

@@ -1,0 +1,1 @@
+"""What each command does, as a public function: read, fit, write."""

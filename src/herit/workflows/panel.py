@@ -1,0 +1,75 @@
+"""Workflows on a reference panel alone: thinning and LDAK weights."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from herit.core.fit import Results
+from herit.core.settings import GenotypeInput, Location, ModelOptions, WindowOptions
+from herit.core.window import chosen_window
+from herit.formats.genotypes import open_genotypes
+from herit.formats.output import output_path, write_frame
+from herit.ld import thinning
+from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
+from herit.summary.settings import ThinOptions
+from herit.workflows.run import Run, prepare_output
+
+
+@dataclass(frozen=True, kw_only=True)
+class SnpResults(Results):
+    """Results with a row per SNP."""
+
+    snps: pl.DataFrame
+
+
+def thin(
+    genotypes: GenotypeInput,
+    options: ThinOptions = ThinOptions(),
+    *,
+    out: Location | None = None,
+    run: Run = Run(),
+) -> SnpResults:
+    """Drop SNPs until no near pair is in high LD. `snps` has the `SNP` IDs that stay."""
+    prepare_output(out, [".thin"], genotypes)
+    window = chosen_window(
+        WindowOptions(options.window_cm, options.window_kb), thinning.LDAK_WINDOW
+    )
+    panel = open_genotypes(genotypes, run.executor)
+    kept = panel.snps.select(SNP="name").filter(
+        thinning.thin(panel, run.executor, options.r2, window)
+    )
+    row = {"SNPs": panel.n_snps, "kept": kept.height, "r2": f"{options.r2:g}", "window": window}
+    return SnpResults(
+        snps=kept, notes=panel.notes, shown={"": [row]}, written=_write(out, ".thin", kept)
+    )
+
+
+def weights(
+    genotypes: GenotypeInput,
+    *,
+    weight_snps: Location | None = None,
+    out: Location | None = None,
+    run: Run = Run(),
+) -> SnpResults:
+    """The LDAK weights. `snps` has `SNP` and `weight` for every SNP."""
+    options = ModelOptions(weight_snps=weight_snps)
+    prepare_output(out, [".weights"], genotypes, options)
+    panel = open_genotypes(genotypes, run.executor)
+    facts = SnpFacts(panel, options, FOR_SUMMARY_STATISTICS, run.executor)
+    table = panel.snps.select(SNP="name", weight=pl.Series(facts.weight))
+    row = {
+        "SNPs": panel.n_snps,
+        "thinned": int(facts.thin.sum()),
+        "above 0": int((facts.weight > 0).sum()),
+        "sum of weights": f"{facts.weight.sum():.2f}",
+    }
+    return SnpResults(
+        snps=table, notes=panel.notes, shown={"": [row]}, written=_write(out, ".weights", table)
+    )
+
+
+def _write(out: Location | None, suffix: str, table: pl.DataFrame) -> tuple[str, ...]:
+    if out is None:
+        return ()
+    path = output_path(out, suffix)
+    return (str(write_frame(path, table, include_header=False, separator=" ", float_precision=8)),)
