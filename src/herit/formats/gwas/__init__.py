@@ -1,0 +1,1 @@
+"""GWAS summary statistics, in the layouts that association tools and consortia write."""
