@@ -1,0 +1,85 @@
+"""A genetic relationship matrix (GRM), and what is known of the SNPs behind it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Index, Matrix, Vector
+from herit.core.executor import spans
+
+ALL_SNPS = "*"
+TILE = 256
+
+
+@dataclass(frozen=True)
+class Makeup:
+    """The column `a_j` that a GRM was made from.
+
+    `weight` is `sum_j a_j`, and `n_snps` counts the SNPs with `a_j > 0`. For each named set of
+    SNPs, `set_weights` has that sum over its heritability SNPs (MAF of at least `h2_maf`), and
+    `set_sizes` their count. The set `ALL_SNPS` is always there.
+    """
+
+    model: str
+    alpha: float
+    weight: float
+    n_snps: int
+    h2_maf: float = 0.0
+    set_weights: Mapping[str, float] = field(default_factory=dict)
+    set_sizes: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Grm:
+    """`values` is symmetric float32, in the order of `people` (`fid` and `iid`).
+
+    `divisor` is `sum_j a_j` over the SNPs called in both of a pair, which for an unweighted model
+    is their count: one number where no call is missing, else the lower triangle by rows. It is
+    `None` where it is not known or not needed, as `makeup` is for another program's GRM.
+    """
+
+    name: str
+    values: Matrix
+    people: pl.DataFrame
+    divisor: float | Vector | None = None
+    makeup: Makeup | None = None
+
+    @property
+    def n_people(self) -> int:
+        return len(self.values)
+
+    def select(self, people: Index) -> "Grm":
+        """Some of the people, in the order given."""
+        if np.array_equal(people, np.arange(self.n_people)):
+            return self
+        values = submatrix(self.values, people)
+        divisor = self.divisor if np.ndim(self.divisor) == 0 else None
+        return replace(self, values=values, people=self.people[people], divisor=divisor)
+
+
+def submatrix(values: Matrix, people: Index) -> Matrix:
+    """Some rows and the same columns. It is `values` itself where they are all, in order."""
+    if np.array_equal(people, np.arange(len(values))):
+        return values
+    chosen = np.empty((len(people), len(people)), values.dtype)
+    for rows in spans(len(people), TILE):
+        values[people[rows]].take(people, axis=1, out=chosen[rows], mode="clip")
+    return chosen
+
+
+def triangle_size(n: int) -> int:
+    """The entries of a lower triangle of `n` rows, with its diagonal."""
+    return n * (n + 1) // 2
+
+
+def mirror(values: Matrix) -> Matrix:
+    """Copy the lower triangle onto the upper, in place, in tiles that stay in cache."""
+    tiles = spans(len(values), TILE)
+    for at, rows in enumerate(tiles):
+        for columns in tiles[:at]:
+            values[columns, rows] = values[rows, columns].T
+        corner = values[rows, rows]
+        corner[:] = np.tril(corner) + np.tril(corner, -1).T
+    return values

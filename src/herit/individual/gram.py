@@ -1,0 +1,130 @@
+"""`sum_j (z_j - m_j)(z_j - m_j)'` over many rows `z_j`, for a number `m_j` per row.
+
+Each batch of rows is multiplied in float32 and added to a float64 total, so the error does not
+grow with the number of batches. A row with few non-zero entries, such as a rare allele's, costs
+the square of that count: its `z_j z_j'` is added entry by entry, and its `m_j` at the end.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from herit.core.arrays import Index, Matrix, Vector
+from herit.core.executor import Executor, spans
+
+PANEL_ROWS = 512
+TILE_COLUMNS = 4096
+VALUES_PER_BATCH = 2**25
+VALUES_PER_TASK = 2**19
+FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH = 1024, 8192
+SPARSE = 0.15  # the share of non-zero entries at which both ways take about the same time
+SPARSE_FROM = 2e11  # in less work than this (rows x n x n), loading the kernels does not pay
+
+Reader = Callable[[Index], tuple[Matrix, Vector]]
+"""Gives some rows as a new float32 array, and their `m`."""
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """Rows as their counts of entries, and the entries' columns and values."""
+
+    counts: Index
+    columns: Index
+    values: Vector
+    means: Vector
+
+
+class Gram:
+    """The running sum. Its lower triangle is kept as panels of rows."""
+
+    def __init__(self, n: int, executor: Executor) -> None:
+        self.n, self.executor = n, executor
+        self.rows = spans(n, PANEL_ROWS)
+        self.panels = [np.zeros((rows.stop - rows.start, rows.stop)) for rows in self.rows]
+        self.shift = np.zeros(n)  # the sparse rows' means add `shift 1' + 1 shift'`
+
+    def add(self, read: Reader, rows: Index, density: Vector, label: str | None = None) -> None:
+        """Add the rows, given a guess at each one's share of non-zero entries."""
+        sparse = (density < SPARSE) & (len(rows) * self.n**2 > SPARSE_FROM)
+        size = int(np.clip(VALUES_PER_BATCH // self.n, FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH))
+        batches = [
+            (add, part[span])
+            for add, part in ((self._add_dense, rows[~sparse]), (self._add_sparse, rows[sparse]))
+            for span in spans(len(part), size)
+        ]
+        for done, (add, batch) in enumerate(batches):
+            self.executor.report(label, done, len(batches))
+            add(read, batch)
+        self.executor.report(label, len(batches), len(batches))
+
+    def drain(self) -> Iterator[tuple[slice, Matrix]]:
+        """Give up the panels: some rows, up to the last one's diagonal. Above that is junk."""
+        for rows in self.rows:
+            panel = self.panels.pop(0)
+            if self.shift.any():
+                panel += self.shift[rows, None]
+                panel += self.shift[: rows.stop]
+            yield rows, panel
+
+    def _tasks(self, rows: Index) -> list[slice]:
+        return spans(len(rows), max(1, VALUES_PER_TASK // self.n))
+
+    def _add_dense(self, read: Reader, rows: Index) -> None:
+        z = np.empty((len(rows), self.n), np.float32)
+
+        def fill(part: slice) -> None:
+            values, means = read(rows[part])
+            np.subtract(values, means.astype(np.float32)[:, None], out=z[part])
+
+        list(self.executor.map(fill, self._tasks(rows)))
+        self._multiply(z)
+
+    def _multiply(self, z: Matrix) -> None:
+        def add_tile(tile: tuple[int, slice]) -> None:
+            at, columns = tile
+            self.panels[at][:, columns] += z[:, self.rows[at]].T @ z[:, columns]
+
+        tiles = [(at, c) for at, r in enumerate(self.rows) for c in spans(r.start, TILE_COLUMNS)]
+        tiles.sort(key=lambda tile: tile[1].start - tile[1].stop)
+        list(self.executor.map(add_tile, [*tiles, *enumerate(self.rows)]))
+
+    def _add_sparse(self, read: Reader, rows: Index) -> None:
+        from herit.individual import kernels
+
+        pieces = self.executor.map(lambda part: _split(*read(rows[part])), self._tasks(rows))
+        dense, sparse = zip(*pieces, strict=True)
+        if any(map(len, dense)):
+            self._multiply(np.concatenate(dense))
+        counts, columns, values, means = (
+            np.concatenate([getattr(piece, name) for piece in sparse])
+            for name in ("counts", "columns", "values", "means")
+        )
+        self.shift += means @ means / 2
+        self.shift -= np.bincount(columns, values * np.repeat(means, counts), self.n)
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        first, entries = kernels.entries_by_column(starts, columns, self.n)
+
+        def add_panel(at: int) -> None:
+            top = self.rows[at].start
+            kernels.add_sparse_products(first, entries, columns, values, top, self.panels[at])
+
+        list(self.executor.map(add_panel, range(len(self.rows))[::-1]))
+
+
+def gram_bytes(n: int) -> float:
+    """The memory that a `Gram` takes while it runs."""
+    return 4 * n * (n + PANEL_ROWS) + 4 * max(VALUES_PER_BATCH, FEWEST_ROWS_PER_BATCH * n)
+
+
+def _split(values: Matrix, means: Vector) -> tuple[Matrix, SparseRows]:
+    """The rows that turn out dense, less their means, and the others. Dosages can be either."""
+    n = values.shape[1]
+    entries = np.flatnonzero(values != 0)
+    counts = np.diff(np.searchsorted(entries, n * np.arange(len(values) + 1)))
+    dense = counts > 2 * SPARSE * n
+    if dense.any():
+        centred = values[dense] - means[dense, None].astype(np.float32)
+        return centred, _split(values[~dense], means[~dense])[1]
+    columns = (entries - np.repeat(n * np.arange(len(values)), counts)).astype(np.uint32)
+    return np.empty((0, n), np.float32), SparseRows(counts, columns, values.take(entries), means)

@@ -1,0 +1,208 @@
+"""GRMs from genotypes and a heritability model.
+
+With `x_j = (g_j - 2f_j) / sqrt(2f_j(1-f_j))`, the GRM of a column `a` of the model is
+
+    A = sum_j a_j x_j x_j' / sum_j a_j                        (Yang et al. 2010, Speed et al. 2012)
+
+With missing calls, both sums of a pair cover only the SNPs that are called in both.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from herit.core.arrays import Index, Matrix, Vector
+from herit.core.design import Column, Design, Product, product_key
+from herit.core.errors import InputError, counted
+from herit.core.executor import Executor, spans
+from herit.core.genotypes import Genotypes
+from herit.core.grm import ALL_SNPS, Grm, Makeup, mirror, triangle_size
+from herit.core.settings import ModelOptions
+from herit.individual.gram import Gram, gram_bytes
+from herit.models.catalogue import find_models
+from herit.models.facts import FOR_GRMS, SnpFacts
+
+SNPS_PER_BLOCK = 2**17
+
+
+def kinship(
+    genotypes: Genotypes, executor: Executor, weights: Vector | None = None, name: str = "base"
+) -> Grm:
+    """The GRM of one column `a`. Without `weights`, every SNP has 1: GCTA's GRM."""
+    n = genotypes.n_people
+    require_grm_memory(genotypes, 1, executor)
+    a = np.ones(genotypes.n_snps) if weights is None else weights.astype(np.float64)
+    freq, gaps = genotypes.freq, genotypes.snps["missing"].to_numpy()
+    minor = np.minimum(freq, 1 - freq)
+    scale = np.sqrt(a / (2 * freq * (1 - freq))).astype(np.float32)
+
+    def scaled_minor_counts(snps: Index) -> tuple[Matrix, Vector]:
+        counts, mean = genotypes.dosages(snps), 2 * minor[snps]
+        major = freq[snps] > 0.5
+        counts[major] = 2 - counts[major]
+        if gaps[snps].any():
+            np.copyto(counts, mean[:, None].astype(np.float32), where=np.isnan(counts))
+        counts *= scale[snps, None]
+        return counts, mean * scale[snps]
+
+    used = np.flatnonzero(a)
+    divisor = _divisors(genotypes, a, executor) if gaps[used].any() else float(a.sum())
+    products = Gram(n, executor)
+    products.add(scaled_minor_counts, used, (2 * minor + gaps / n)[used], f"GRM {name}")
+    values = np.zeros((n, n), np.float32)
+    for rows, panel in products.drain():
+        if isinstance(divisor, float):
+            np.divide(panel, divisor, out=values[rows, : rows.stop], casting="same_kind")
+            continue
+        for i, row in enumerate(panel, rows.start):
+            shared = divisor[triangle_size(i) : triangle_size(i + 1)]
+            np.divide(row[: i + 1], shared, out=values[i, : i + 1], where=shared > 0)
+    return Grm(name, mirror(values), genotypes.people, divisor)
+
+
+def _divisors(genotypes: Genotypes, a: Vector, executor: Executor) -> Vector:
+    """Per pair: the weight of all SNPs, less what each person lacks, plus what both lack."""
+    n, gaps = genotypes.n_people, genotypes.snps["missing"].to_numpy()
+
+    def scaled_gaps(snps: Index) -> tuple[Matrix, Vector]:
+        root = np.sqrt(a[snps, None]).astype(np.float32)
+        return np.isnan(genotypes.dosages(snps)) * root, np.zeros(len(snps))
+
+    snps = np.flatnonzero((a > 0) & (gaps > 0))
+    both = Gram(n, executor)
+    both.add(scaled_gaps, snps, gaps[snps] / n, "Missing calls")
+    total, lacks, divisors = a.sum(), np.empty(n), np.empty(triangle_size(n), np.float32)
+    for rows, panel in both.drain():
+        lacks[rows] = panel[:, rows].diagonal()
+        panel += total - lacks[rows, None] - lacks[: rows.stop]
+        panel[panel < 1e-5 * total] = 0  # what rounding leaves where no SNP is shared
+        for i, row in enumerate(panel, rows.start):
+            divisors[triangle_size(i) : triangle_size(i + 1)] = row[: i + 1]
+    return divisors
+
+
+def require_grm_memory(genotypes: Genotypes, count: int, executor: Executor) -> None:
+    """Refuse to start on more GRMs than memory holds at once."""
+    n = genotypes.n_people
+    each = (6 if genotypes.snps["missing"].sum() else 4) * n * n
+    job = f"Making {counted(count, 'GRM')} of {n:,} people"
+    executor.require_memory(count * each + gram_bytes(n), job, "Use fewer people, with --keep.")
+
+
+@dataclass(frozen=True)
+class GrmPlan:
+    """The GRMs of one design, before any is computed. `makeups` go with `design.columns`."""
+
+    facts: SnpFacts
+    design: Design
+    makeups: tuple[Makeup, ...]
+    n_snps: int
+    notes: tuple[str, ...] = ()
+
+    def grm(self, at: int, people: Index | None = None) -> Grm:
+        """One column's GRM, of all or some people. Frequencies are always those of all."""
+        column, genotypes = self.design.columns[at], self.facts.genotypes
+        if people is not None and not np.array_equal(people, np.arange(genotypes.n_people)):
+            genotypes = genotypes.select_people(people)
+        a = self.facts.columns([replace(self.design, columns=(column,))]).values(slice(None))[0]
+        made = kinship(genotypes, self.facts.executor, a, column.name)
+        return replace(made, makeup=self.makeups[at])
+
+    def grms(self, people: Index | None = None) -> Iterator[Grm]:
+        """Each column's GRM in turn."""
+        return (self.grm(at, people) for at in range(len(self.makeups)))
+
+
+def plan_grms(facts: SnpFacts, design: Design, model: str) -> GrmPlan:
+    """Check a design's columns, and leave out those that would add nothing to the others."""
+    columns, sets = facts.columns([design]), snp_sets(design)
+    binned = replace(design, columns=tuple(Column(name, (), on) for name, on in sets.items()))
+    members = facts.columns([binned])
+    terms = [list(columns.terms).index(key) for key in design.keys]
+    rows = [list(members.categories).index(product_key(on)) for on in sets.values()]
+    k, n_snps = len(terms), 0
+    products, set_weights = np.zeros((k, k)), np.zeros((k, len(sets)))
+    weights, counts, set_sizes = np.zeros(k), np.zeros(k, int), np.zeros(len(sets), int)
+    covered = facts.maf >= facts.h2_maf
+    for block in spans(facts.genotypes.n_snps, SNPS_PER_BLOCK):
+        a = columns.values(block)[terms].astype(np.float64)
+        if (negative := np.flatnonzero(a.min(1) < 0)).size:
+            raise InputError(
+                f"The model {model}: {design.columns[negative[0]].name} has negative values, so "
+                "it makes no GRM. Remove it from --annot, or shift it to start at 0."
+            )
+        inside = members.memberships(block)[rows] * covered[block]
+        products += a @ a.T
+        set_weights += a @ inside.T
+        set_sizes += np.count_nonzero(inside, axis=1)
+        weights += a.sum(1)
+        counts += np.count_nonzero(a, axis=1)
+        n_snps += int(a.any(0).sum())
+    kept = _independent(products)
+    if not kept or not set_sizes[0]:
+        raise InputError(
+            f"The model {model} leaves no SNP with any weight. Check --weights and --h2-maf."
+        )
+    sizes = dict(zip(sets, set_sizes.tolist(), strict=True))
+    within = [dict(zip(sets, row, strict=True)) for row in set_weights.tolist()]
+    makeups = tuple(
+        Makeup(model, design.alpha, weights[at], int(counts[at]), facts.h2_maf, within[at], sizes)
+        for at in kept
+    )
+    notes = tuple(
+        f"{model}: {column.name} makes no GRM, as it is "
+        + ("a combination of earlier columns" if counts[at] else "empty")
+        for at, column in enumerate(design.columns)
+        if at not in kept
+    )
+    fitted = replace(design, columns=tuple(design.columns[at] for at in kept))
+    return GrmPlan(facts, fitted, makeups, n_snps, notes)
+
+
+def snp_sets(design: Design) -> dict[str, Product]:
+    """The sets of SNPs whose h2 is reported: all, each column's, and each margin of crossed bins.
+
+    A margin, such as one MAF bin over all LD quartiles, is named by its part of the bins' names.
+    """
+    sets: dict[str, Product] = {ALL_SNPS: ()}
+    sets |= {c.name: c.category for c in design.columns if c.category is not None}
+    crossed = [c for c in design.columns if c.category and len(c.category) > 1]
+    for side in range(2):
+        for column in crossed:
+            sets.setdefault(column.name.split(":")[side], (column.category or ())[side : side + 1])
+    return sets
+
+
+def _independent(products: Matrix) -> list[int]:
+    """The columns that are no combination of earlier ones, from their inner products."""
+    rest, kept = products.copy(), []
+    for at in range(len(rest)):
+        if rest[at, at] > 1e-10 * products[at, at]:
+            kept.append(at)
+            rest -= np.outer(rest[at], rest[at] / rest[at, at])
+    return kept
+
+
+def model_grms(
+    genotypes: Genotypes,
+    model: str,
+    options: ModelOptions = ModelOptions(),
+    executor: Executor | None = None,
+) -> list[Grm]:
+    """The GRMs of one model of the catalogue."""
+    facts = SnpFacts(genotypes, options, FOR_GRMS, executor or Executor())
+    plan = single_plan(facts, model)
+    require_grm_memory(genotypes, len(plan.makeups), facts.executor)
+    return list(plan.grms())
+
+
+def single_plan(facts: SnpFacts, model: str) -> GrmPlan:
+    """The plan of a model that has one matrix `a`."""
+    family = find_models([model])[0].family(facts)
+    if len(family.designs) > 1:
+        raise InputError(
+            f"--model {model} is a family of {len(family.designs)} sets of GRMs, and a trait picks "
+            "one. Give it to `herit reml` with the genotypes, or fix --alpha and the annotation."
+        )
+    return plan_grms(facts, family.designs[0], family.name)
