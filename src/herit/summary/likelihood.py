@@ -1,0 +1,122 @@
+"""The approximate likelihood of summary statistics (Speed et al. 2020), and its derivatives.
+
+Every kind of confounding makes the expected statistic linear in the parameters `theta`:
+
+    E_j = 1 + x_j . theta,    x_j = (c_j, n_j T_j).
+
+Additive confounding has `c_j = n_j / mean(n)` and `theta = (A, tau)`. Multiplicative confounding
+has `c_j = 1` and `theta = (C - 1, C tau)`. Without confounding, `c_j = 0`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from herit.core.arrays import Matrix, Vector
+from herit.core.executor import Executor, spans
+
+FLOOR = 1e-6
+VALUES_IN_CACHE = 2**16
+VALUES_PER_TASK = 2**22
+
+Curvature = Literal["observed", "expected"]
+
+
+def floored(values: Vector) -> Vector:
+    """A statistic or an expectation that is not positive counts as 1e-6."""
+    return np.where(values > 0, values, FLOOR)
+
+
+def log_likelihood(chi2: Vector, expected: Vector, weight: Vector) -> float:
+    """Gamma log likelihood of the statistics, each weighted by `1 / u` for its LD."""
+    chi2, expected = floored(chi2), floored(expected)
+    return float(-0.5 * np.sum(weight * (chi2 / expected + np.log(2 * np.pi * chi2 * expected))))
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """Per jackknife block (first axis): logl, its gradient, and minus its Hessian."""
+
+    logl: Vector
+    gradient: Matrix
+    information: Matrix
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """One trait under one design. `tagged` is `T`, a row per column of the model."""
+
+    chi2: Vector
+    n: Vector
+    weight: Vector
+    confounder: Vector
+    tagged: Matrix
+    blocks: Sequence[slice]
+    executor: Executor
+
+    @property
+    def size(self) -> int:
+        """The length of `theta`."""
+        return 1 + len(self.tagged)
+
+    def without(self, snps: slice) -> "Likelihood":
+        """The same likelihood with a stretch of SNPs held out."""
+        weight = self.weight.copy()
+        weight[snps] = 0
+        return replace(self, weight=weight)
+
+    def value(self, expected: Vector) -> float:
+        """logl at the given `E`."""
+        work = partial(self._value, expected)
+        return sum(self.executor.map(work, spans(len(expected), VALUES_PER_TASK // 16)))
+
+    def _value(self, expected: Vector, snps: slice) -> float:
+        parts = _chunks(snps, VALUES_IN_CACHE // 4)
+        return sum(log_likelihood(self.chi2[at], expected[at], self.weight[at]) for at in parts)
+
+    def excess(self, theta: Vector, snps: slice | None = None) -> Vector:
+        """`x . theta`, which is `E - 1`, for a run of the SNPs or all."""
+        tasks = list(_chunks(snps or slice(0, len(self.n)), VALUES_PER_TASK // self.size))
+        return np.concatenate(list(self.executor.map(partial(self._excess, theta), tasks)))
+
+    def _excess(self, theta: Vector, snps: slice) -> Vector:
+        parts = _chunks(snps, VALUES_IN_CACHE // self.size)
+        tagged = np.concatenate([theta[1:] @ self.tagged[:, at].astype(float) for at in parts])
+        return theta[0] * self.confounder[snps] + self.n[snps] * tagged
+
+    def derivatives(self, expected: Vector, curvature: Curvature | None) -> Derivatives:
+        """The derivatives at the given `E`. Without `curvature`, the information is left as 0."""
+        per_task = max(1, VALUES_PER_TASK * len(self.blocks) // (self.size * len(self.n)))
+        tasks = [self.blocks[group] for group in spans(len(self.blocks), per_task)]
+        done = self.executor.map(partial(self._derivatives, expected, curvature), tasks)
+        return Derivatives(*map(np.concatenate, zip(*done, strict=True)))
+
+    def _derivatives(
+        self, expected: Vector, curvature: Curvature | None, blocks: Sequence[slice]
+    ) -> tuple[Vector, Matrix, Matrix]:
+        logl, gradient = np.zeros(len(blocks)), np.zeros((len(blocks), self.size))
+        information = np.zeros((len(blocks), self.size, self.size))
+        for b, block in enumerate(blocks):
+            n, s, e = self.n[block], floored(self.chi2[block]), floored(expected[block])
+            logl[b] = log_likelihood(s, e, self.weight[block])
+            # Where E is floored, logl does not change with theta.
+            scale = np.where(expected[block] > 0, self.weight[block] / (2 * e * e), 0)
+            slope = scale * (s - e) * n
+            bend = scale * n * n * (2 * s / e - 1 if curvature == "observed" else 1)
+            # The rows of x / n, so that T is only converted, and n goes with the weights.
+            first, tagged = self.confounder[block] / n, self.tagged[:, block]
+            for at in spans(len(n), max(256, VALUES_IN_CACHE // self.size)):
+                x = np.empty((self.size, at.stop - at.start))
+                x[0], x[1:] = first[at], tagged[:, at]
+                gradient[b] += x @ slope[at]
+                if curvature:
+                    information[b] += (x * bend[at]) @ x.T
+        return logl, gradient, information
+
+
+def _chunks(snps: slice, size: int) -> Iterator[slice]:
+    size = max(size, 256)
+    return (slice(at, min(at + size, snps.stop)) for at in range(snps.start, snps.stop, size))

@@ -1,0 +1,127 @@
+"""A tagging's models by name, and their columns at any alpha."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from herit.core.arrays import Index, Matrix, Vector
+from herit.core.design import ALPHA_NODES, Design, Family, product_key
+from herit.core.errors import InputError
+from herit.core.tagging import CategorySums, Tagging
+from herit.models.catalogue import ALPHA_SUFFIX, lookup
+
+# A middling `2f(1-f)`. Over its power, `q` changes little with alpha, and so interpolates well.
+TYPICAL_HETEROZYGOSITY = 0.1
+
+
+@dataclass(frozen=True)
+class DesignSums:
+    """The sums of one design's columns. Each gives a heritability when multiplied by `tau`.
+
+    `h2` is over the heritability SNPs and `h2_all` over all. Row `k` of `category_h2` is over the
+    heritability SNPs in the category of column `k`, which are `snp_share[k]` of them. What does
+    not exist, or is not known, is NaN.
+    """
+
+    h2: Vector
+    h2_all: Vector
+    category_h2: Matrix
+    snp_share: Vector
+
+
+def stored_families(
+    tagging: Tagging, names: Sequence[str] = (), alpha: float | None = None
+) -> list[Family]:
+    """The named models of a tagging, or the only one that it holds. `alpha` replaces theirs."""
+    names = [names] if isinstance(names, str) else names
+    if not names and len(tagging.families) > 1:
+        raise InputError(
+            f"{tagging.source} holds several models, and the choice moves the answer. "
+            f"Pick with --model: {', '.join(tagging.families)}."
+        )
+    found = [_stored_family(tagging, name, alpha) for name in names or tagging.families]
+    return list({family.name: family for family in found}.values())
+
+
+def _stored_family(tagging: Tagging, name: str, alpha: float | None) -> Family:
+    model = lookup(name)
+    name = model.name if model and name not in tagging.families else name
+    family = tagging.families.get(name)
+    if family is None and model and (wider := tagging.families.get(name + ALPHA_SUFFIX)):
+        given = (tagging.settings.get("alpha"), model.alpha)
+        family = _at_alpha(wider, name, next(a for a in (alpha, *given) if a is not None))
+    if family is None:
+        raise InputError(
+            f"{tagging.source} does not hold the model {name}, only {', '.join(tagging.families)}. "
+            "Pick one of those, or make a tagging with `herit tagging --model`."
+        )
+    if alpha is not None and not family.fits_alpha:
+        family = _at_alpha(family, name, alpha)
+    for design in family.designs:
+        _mixture(tagging, design)
+    return family
+
+
+def _at_alpha(family: Family, name: str, alpha: float) -> Family:
+    return Family(name, tuple(replace(own[0], alpha=alpha) for own in family.variants().values()))
+
+
+def load_design(tagging: Tagging, design: Design, rows: Index | None = None) -> Matrix:
+    """`T` of a design as float32: a row per column, and a column for each of `rows` or all."""
+    (keys, weight), *others = _mixture(tagging, design)
+    tagged = tagging.load(keys, rows)
+    if others:
+        tagged *= weight
+    for keys, weight in others:
+        node = tagging.load(keys, rows)
+        node *= weight
+        tagged += node
+    return tagged
+
+
+def design_sums(tagging: Tagging, design: Design) -> DesignSums:
+    """What turns a design's coefficients into heritabilities."""
+    column_of = {key: at for at, key in enumerate(tagging.keys)}
+    row_of = {key: at for at, key in enumerate(tagging.categories)}
+    mixture = _mixture(tagging, design)
+
+    def totals(sums: CategorySums) -> Matrix:
+        parts = [weight * sums.totals[:, [column_of[k] for k in keys]] for keys, weight in mixture]
+        return np.sum(parts, axis=0)
+
+    # One more row, of NaN, serves the columns that stand for no set of SNPs.
+    nowhere = np.full(len(design.columns), np.nan)
+    h2, counts = np.vstack([totals(tagging.h2_sums), nowhere]), tagging.h2_sums.counts
+    rows = [
+        -1 if column.category is None else row_of.get(product_key(column.category), -1)
+        for column in design.columns
+    ]
+    return DesignSums(
+        h2=h2[0],
+        h2_all=nowhere if tagging.all_sums is None else totals(tagging.all_sums)[0],
+        category_h2=h2[rows],
+        snp_share=np.append(counts, np.nan)[rows] / counts[0],
+    )
+
+
+def _mixture(tagging: Tagging, design: Design) -> list[tuple[list[str], float]]:
+    """Stored columns, and the weights under which they add up to the design's.
+
+    Between the nodes of alpha, the weights are those of the Lagrange polynomial through them.
+    """
+    stored, alpha = set(tagging.keys), design.alpha
+    if stored.issuperset(design.keys):
+        return [(design.keys, 1.0)]
+    nodes = {node: replace(design, alpha=node).keys for node in ALPHA_NODES}
+    if not min(nodes) <= alpha <= max(nodes) or not all(map(stored.issuperset, nodes.values())):
+        raise InputError(
+            f"{tagging.source} does not hold this model at alpha {alpha:g}. "
+            f"Make a tagging with `herit tagging --alpha {alpha:g}`."
+        )
+
+    def weight(node: float) -> float:
+        lagrange = np.prod([(alpha - other) / (node - other) for other in nodes if other != node])
+        return float(lagrange * TYPICAL_HETEROZYGOSITY ** (alpha - node))
+
+    return [(keys, weight(node)) for node, keys in nodes.items()]

@@ -1,0 +1,137 @@
+"""Which SNPs of a GWAS are fitted, and how far each counts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Index, Mask, Vector
+from herit.core.errors import InputError, counted
+from herit.core.sumstats import SumStats
+from herit.core.tagging import Tagging
+from herit.core.window import Window
+from herit.formats.lists import snps_in_list
+from herit.summary.blocks import chromosome_runs, genome_places
+from herit.summary.matching import Matched
+from herit.summary.settings import RegressionOptions
+
+# This range holds the MHC in builds 37 and 38 alike.
+MHC_CHROMOSOME, MHC_START, MHC_END = 6, 25_000_000, 34_000_000
+GENOME_WIDE_CHI2 = 29.7168  # P = 5e-8
+LEAST_COVERAGE = 0.8
+FEWEST_SNPS = 20
+
+Exclusions = dict[str, Mask]
+"""The SNPs that may not be fitted, by reason."""
+
+
+@dataclass(frozen=True)
+class Regression:
+    """One trait's statistics at the SNPs that are fitted, which are `rows` of a reference.
+
+    `u` is `None` where the tagging's own serves. `covered` is false where that `u` counts many
+    SNPs that are not fitted, which puts logl on a wrong scale.
+    """
+
+    trait: str
+    rows: Index
+    chi2: Vector
+    n: Vector
+    u: Vector | None = None
+    covered: bool = True
+    large_effect_h2: float | None = None
+    liability_factor: float | None = None
+    notes: tuple[str, ...] = ()
+
+    def select(self, kept: Mask, note: str) -> "Regression":
+        """Without some of the SNPs, which are counted in the notes."""
+        if kept.all():
+            return self
+        notes = (*self.notes, f"{self.trait}: {counted((~kept).sum(), 'SNP')} not fitted: {note}")
+        if kept.sum() < FEWEST_SNPS:
+            raise InputError(f"{notes[-1]}. That leaves {kept.sum()}, which is too few to fit.")
+        return replace(
+            self, rows=self.rows[kept], chi2=self.chi2[kept], n=self.n[kept], notes=notes
+        )
+
+
+def exclusions(snps: pl.DataFrame, options: RegressionOptions, human: bool = True) -> Exclusions:
+    """The SNPs of a panel or tagging that the options keep out of any fit."""
+    found = {}
+    if options.regression_snps is not None:
+        found["not in --regression-snps"] = ~snps_in_list(options.regression_snps, snps, snps)
+    if human and not options.keep_mhc:
+        mhc = (pl.col("chrom") == MHC_CHROMOSOME) & pl.col("pos").is_between(MHC_START, MHC_END)
+        in_mhc = snps.select(mhc.fill_null(False)).to_series().to_numpy()
+        found["in the MHC (--keep-mhc fits them)"] = in_mhc
+    return found
+
+
+def regression_of(gwas: SumStats, matched: Matched, excluded: Exclusions) -> Regression:
+    """The matched SNPs of a GWAS, less those that are excluded."""
+    if len(matched.rows) < FEWEST_SNPS:
+        raise InputError(
+            f"{gwas.source}: only {counted(len(matched.rows), 'SNP')} of it can be fitted, which "
+            "is too few. Check that it holds the whole GWAS, and the filters."
+        )
+    found = Regression(
+        trait=gwas.trait,
+        rows=matched.rows,
+        chi2=np.square(matched.z, dtype=np.float64),
+        n=matched.n.astype(np.float64),
+        liability_factor=gwas.liability_factor,
+        notes=(*gwas.notes, *matched.notes),
+    )
+    for reason, mask in excluded.items():
+        found = found.select(~mask[found.rows], reason)
+    return found
+
+
+def without_large_effects(
+    regression: Regression, snps: pl.DataFrame, window: Window | None, max_effect: float
+) -> Regression:
+    """Leave out the window of each significant SNP that explains over `max_effect` of variance.
+
+    One such locus would outweigh the polygenic signal. Its lead SNP explains `S / (S + n)`.
+    """
+    explained = regression.chi2 / (regression.chi2 + regression.n)
+    large = np.flatnonzero((regression.chi2 > GENOME_WIDE_CHI2) & (explained > max_effect))
+    if not len(large):
+        return regression
+    place = genome_places(snps, window, gap=2)[regression.rows]
+    starts = np.searchsorted(place, place[large] - 1)
+    stops = np.searchsorted(place, place[large] + 1, "right")
+    kept, leads = np.ones(len(place), bool), []
+    for at in np.argsort(-explained[large], kind="stable"):
+        if kept[large[at]]:
+            leads.append(large[at])
+        kept[starts[at] : stops[at]] = False
+    total = float(explained[leads].sum())
+    note = (
+        f"near {counted(len(leads), 'lead SNP')} above --max-effect {max_effect:g}. Those explain "
+        f"{total:.3g} of the variance, which h2 does not include"
+    )
+    return replace(regression.select(kept, note), large_effect_h2=total)
+
+
+def on_stored_tagging(regression: Regression, tagging: Tagging, weighted: bool) -> Regression:
+    """Check how much of a tagging the trait covers, since its `u` was made for all of it."""
+    stretch = genome_places(tagging.snps, tagging.window, gap=1).astype(np.int64)
+    touched = np.bincount(stretch[regression.rows], minlength=stretch[-1] + 1) > 0
+    coverage = len(regression.rows) / touched[stretch].sum()
+    notes = list(regression.notes)
+    chromosomes = chromosome_runs(tagging.snps)
+    fitted = np.diff(np.searchsorted(regression.rows, [0, *(run.stop for run in chromosomes)]))
+    if not fitted.all():
+        notes.append(
+            f"{regression.trait}: it has SNPs on {np.count_nonzero(fitted)} of the "
+            f"{len(chromosomes)} chromosomes of {tagging.source}, and h2 is extrapolated to all"
+        )
+    covered = coverage >= LEAST_COVERAGE or not weighted
+    if not covered:
+        notes.append(
+            f"{regression.trait}: it has {coverage:.0%} of the SNPs of {tagging.source} where it "
+            "has any, so logl and AIC are not given; h2 is still valid. To get them, give the "
+            "panel in place of the tagging, or tag with this GWAS as --regression-snps"
+        )
+    return replace(regression, covered=covered, notes=tuple(notes))

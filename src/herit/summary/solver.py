@@ -1,0 +1,160 @@
+"""Maximum likelihood and weighted least squares for SumHer, with a one-step jackknife."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from herit.core.arrays import Mask, Matrix, Vector
+from herit.summary.likelihood import Derivatives, Likelihood
+
+MOST_STEPS = 200
+MOST_HALVINGS = 30
+CONVERGED_GAIN = 1e-8
+# logl is a sum over millions of SNPs, so rounding can hide a gain that is this small.
+HIDDEN_GAIN = 1e-5
+# T is float32, so a column that is a combination of others keeps about 1e-13 of its square.
+COLLINEAR = 1e-10
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`theta` and its logl, and both with each jackknife block (row) left out.
+
+    `free` marks the parameters that were fitted. The others are 0.
+    """
+
+    theta: Vector
+    logl: float
+    free: Mask
+    converged: bool
+    deleted: Matrix
+    deleted_logl: Vector
+
+
+def maximum_likelihood(likelihood: Likelihood, start: Solution | None = None) -> Solution:
+    """Climb from the null model, or from `start`, by Newton steps that never lower logl."""
+    if start is None:
+        # At E = 1 the expected information is the columns' weighted Gram matrix.
+        theta, expected = np.zeros(likelihood.size), np.ones(len(likelihood.n))
+        here = likelihood.derivatives(expected, "expected")
+        free = independent_columns(here.information.sum(0))
+    else:
+        theta, free, expected = start.theta, start.free, 1 + likelihood.excess(start.theta)
+        here = likelihood.derivatives(expected, "observed")
+    converged = False
+    for number in range(MOST_STEPS):
+        step = _newton_step(here, free)
+        gain = np.inf if step is None else float(here.gradient.sum(0) @ step) / 2
+        if converged := gain < CONVERGED_GAIN and (number > 0 or start is not None):
+            break
+        for direction in _directions(likelihood, expected, free, step, gain):
+            if moved := _line_search(likelihood, expected, direction):
+                theta, expected = theta + moved[0], moved[1]
+                break
+        else:
+            converged = gain < HIDDEN_GAIN
+            break
+        here = likelihood.derivatives(expected, "observed")
+    return _jackknifed(theta, free, converged, here, here)
+
+
+def weighted_least_squares(likelihood: Likelihood, expected: Vector) -> Solution:
+    """LDSC's estimator: one regression of `S - 1` on `x`, with weights `1 / (2 u E^2)`."""
+    normal = normal_equations(likelihood, likelihood.chi2, expected)
+    free = independent_columns(normal.information.sum(0))
+    theta = _solve(normal.information.sum(0), normal.gradient.sum(0), free)
+    residual = Derivatives(
+        normal.logl, normal.gradient - normal.information @ theta, normal.information
+    )
+    here = likelihood.derivatives(1 + likelihood.excess(theta), "observed")
+    return _jackknifed(theta, free, True, here, residual)
+
+
+def normal_equations(likelihood: Likelihood, response: Vector, expected: Vector) -> Derivatives:
+    """Per block, `x' W (response - 1)` and `x' W x`, with `W = 1 / (2 u E^2)`."""
+    # These are the derivatives of logl at E = 1, once the weights are divided by E^2.
+    weight = likelihood.weight / np.maximum(expected, 1) ** 2
+    weighted = Likelihood(**vars(likelihood) | {"chi2": response, "weight": weight})
+    return weighted.derivatives(np.ones(len(expected)), "expected")
+
+
+def independent_columns(gram: Matrix) -> Mask:
+    """The columns that are neither all zero nor a combination of earlier ones."""
+    left, free = gram.copy(), np.zeros(len(gram), bool)
+    for k in range(len(gram)):
+        if left[k, k] > COLLINEAR * gram[k, k] > 0:
+            free[k] = True
+            left -= np.outer(left[k], left[k] / left[k, k])
+    return free
+
+
+def _newton_step(here: Derivatives, free: Mask) -> Vector | None:
+    """The step to the top of the local parabola, or `None` where logl is not concave."""
+    information = here.information.sum(0)
+    try:
+        np.linalg.cholesky(information[np.ix_(free, free)])
+    except np.linalg.LinAlgError:
+        return None
+    return _solve(information, here.gradient.sum(0), free)
+
+
+def _directions(
+    likelihood: Likelihood, expected: Vector, free: Mask, newton: Vector | None, gain: float
+) -> Iterator[Vector]:
+    """Steps to try, best first: Newton's, Fisher's, then each parameter alone."""
+    if newton is not None:
+        yield newton
+    if gain < HIDDEN_GAIN:
+        return
+    fisher = likelihood.derivatives(expected, "expected")
+    gradient, information = fisher.gradient.sum(0), fisher.information.sum(0)
+    yield _solve(information, gradient, free)
+    alone = np.divide(gradient, np.diag(information), out=np.zeros(len(free)), where=free)
+    yield from np.diag(alone)[np.argsort(-alone * gradient)[: free.sum()]]
+
+
+def _line_search(
+    likelihood: Likelihood, expected: Vector, step: Vector
+) -> tuple[Vector, Vector] | None:
+    """The longest of the step, its half, and so on, that raises logl, with the `E` that it gives."""
+    logl, change = likelihood.value(expected), likelihood.excess(step)
+    for length in 0.5 ** np.arange(MOST_HALVINGS):
+        if likelihood.value(moved := expected + length * change) > logl:
+            return length * step, moved
+    return None
+
+
+def _jackknifed(
+    theta: Vector, free: Mask, converged: bool, here: Derivatives, objective: Derivatives
+) -> Solution:
+    """Leave out each block by one Newton step on the objective, from the whole fit."""
+    step = _solve(_others(objective.information), _others(objective.gradient), free)
+    rise = np.einsum("bi,bi->b", step, _others(here.gradient))
+    rise -= np.einsum("bi,bij,bj->b", step, _others(here.information), step) / 2
+    logl = float(here.logl.sum())
+    return Solution(theta, logl, free, converged, theta + step, _others(here.logl) + rise)
+
+
+def _others(by_block: Matrix) -> Matrix:
+    return by_block.sum(0) - by_block
+
+
+def _solve(information: Matrix, gradient: Matrix, free: Mask) -> Matrix:
+    """`information^-1 gradient` for the free parameters, for one system or a stack of them.
+
+    A direction that the data do not inform, as when a block holds all of an annotation, gets 0.
+    """
+    own = information[..., free, :][..., free]
+    diagonal = np.abs(np.diagonal(own, axis1=-2, axis2=-1))
+    largest = diagonal.reshape(-1, free.sum()).max(0) if free.any() else diagonal
+    scale = np.divide(1, np.sqrt(largest), out=np.zeros_like(largest), where=largest > 0)
+    own, right = own * scale[..., None] * scale[..., None, :], (gradient[..., free] * scale)
+    try:
+        np.linalg.cholesky(own - 1e-2 * COLLINEAR * np.eye(free.sum()))
+        solved = np.linalg.solve(own, right[..., None])
+    except np.linalg.LinAlgError:
+        solved = np.linalg.pinv(own, 1e-3 * COLLINEAR, hermitian=True) @ right[..., None]
+    step = np.zeros(gradient.shape)
+    step[..., free] = solved[..., 0] * scale
+    return step
