@@ -71,8 +71,10 @@ class Table:
         """The fields under their given names, and each row's `line` in the file."""
         return pl.concat(self.batches(fields)).rechunk()
 
-    def batches(self, fields: Mapping[str, Field]) -> Iterator[pl.DataFrame]:
-        """What `read` gives, in pieces."""
+    def batches(
+        self, fields: Mapping[str, Field], body: Callable[[str], str] = str
+    ) -> Iterator[pl.DataFrame]:
+        """What `read` gives, in pieces. `body` may cut a footer off each run of whole lines."""
         for field in fields.values():
             if field.column >= self.width:
                 raise InputError(
@@ -85,7 +87,7 @@ class Table:
             first = self.skip + 1
             while chunk := text.read(BATCH_CHARACTERS):
                 chunk += _line(self.path, text)
-                data, lines, count = self._regular(chunk, first)
+                data, lines, count = self._regular(body(chunk), first)
                 first += count
                 if len(lines):
                     yield self._parse(data, lines, fields)
