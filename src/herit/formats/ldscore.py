@@ -1,0 +1,174 @@
+"""LDSC's files of LD scores: `.l2.ldscore.gz`, the counts in `.l2.M` and `.l2.M_5_50`, and `.frq`."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Vector
+from herit.core.errors import InputError, counted, examples
+from herit.core.executor import Executor
+from herit.core.settings import Location
+from herit.formats.chromosomes import chromosome_files, chromosome_numbers, chromosomes_on_disk
+from herit.formats.output import atomic, output_path, write_frame
+from herit.formats.table import Field, open_table
+
+SCORES, COUNTS, COMMON_COUNTS = ".l2.ldscore", ".l2.M", ".l2.M_5_50"
+ANNOTATIONS, FREQUENCIES = ".annot", ".frq"
+COMPRESSIONS = (".gz", ".bz2", "")
+COMMON_MAF = 0.05
+SNP_FIELDS = {"id": "SNP", "chrom": "CHR", "pos": "BP", "cm": "CM", "maf": "MAF"}
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """Names a set of files. `@` in `pattern` stands for each of `chromosomes`."""
+
+    pattern: str
+    chromosomes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, given: Location, per_chromosome: bool, chromosomes: Sequence[int]) -> "Prefix":
+        """As LDSC reads a flag: a chromosome's number follows the prefix, unless it has `@`."""
+        pattern = re.sub(r"(\.l2\.ldscore|\.frq)(\.gz|\.bz2)?$", "", str(given))
+        if per_chromosome and "@" not in Path(pattern).name:
+            # A `Path` loses the slash at the end of a folder's name.
+            folder = Path(pattern).is_dir() and not chromosomes_on_disk(pattern + "@", ".l2.M_5_50")
+            pattern = pattern.rstrip(os.sep) + os.sep if folder else pattern
+            pattern += "" if chromosomes_on_disk(pattern, COMMON_COUNTS) else "@"
+        return cls(pattern, tuple(chromosomes))
+
+    def has(self, ending: str) -> bool:
+        """Whether every file with this ending is there."""
+        try:
+            return all(path.exists() for path in self.files(ending))
+        except InputError:
+            return False
+
+    def files(self, ending: str) -> list[Path]:
+        """The one file with this ending, compressed or not, or that of each chromosome."""
+
+        def found(full: str) -> int:
+            return Path(self.pattern + full).exists() + len(chromosomes_on_disk(self.pattern, full))
+
+        forms = (
+            [ending] if ending in (COUNTS, COMMON_COUNTS) else [ending + c for c in COMPRESSIONS]
+        )
+        paths = chromosome_files(self.pattern, self.chromosomes, max(forms, key=found))
+        return list(paths.values())
+
+    def __str__(self) -> str:
+        return self.pattern
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """One set of scores, in genome order.
+
+    `snps` has `id`, `chrom`, `pos`, `cm` and `maf`, the last two null where the files lack them.
+    `scores` has a Float32 column per score, named as in the files.
+    """
+
+    snps: pl.DataFrame
+    scores: pl.DataFrame
+
+
+def read_scores(prefix: Prefix, executor: Executor) -> ScoreTable:
+    """The scores of all the prefix's files."""
+    paths = prefix.files(SCORES)
+    if not paths[0].exists():
+        split = chromosomes_on_disk(f"{prefix}@", SCORES + ".gz")
+        cure = "It has a file per chromosome: add -chr to the flag." if split else "Check the path."
+        raise InputError(f"{paths[0]}: there is no such file. {cure}")
+    parts = list(executor.map(_read_score_file, paths, "Reading LD scores"))
+    for path, part in zip(paths, parts, strict=True):
+        if part.scores.columns != parts[0].scores.columns:
+            raise InputError(
+                f"{path}: its columns differ from those of {paths[0]}. "
+                "Give every chromosome the same annotations, in the same order."
+            )
+    snps = pl.concat([part.snps for part in parts], rechunk=True)
+    scores = pl.concat([part.scores for part in parts], rechunk=False)
+    place = snps["chrom"].to_numpy().astype(np.int64) * 2**40 + snps["pos"].to_numpy()
+    if (np.diff(place) < 0).any():
+        order = np.argsort(place, kind="stable")
+        snps, scores = snps[order], scores[order]
+    return ScoreTable(snps, scores)
+
+
+def _read_score_file(path: Path) -> ScoreTable:
+    table = open_table(path, lambda cells: "SNP" in map(str.upper, cells))
+    at = {name: table.find(spelling) for name, spelling in SNP_FIELDS.items()}
+    names = {c: name for c, name in enumerate(table.header or ()) if c not in at.values()}
+    if None in (at["id"], at["chrom"], at["pos"]) or not names:
+        raise InputError(
+            f"{path}: LD scores need the columns CHR, SNP and BP, and a score such as L2. "
+            "Check that this is the right file."
+        )
+    if len(set(names.values())) < len(names):
+        raise InputError(f"{path}: two of its columns have the same name. Rename one.")
+    fields = {
+        name: Field(column, "number")
+        if name in ("cm", "maf")
+        else Field(column, "integer" if name == "pos" else "text", required=True)
+        for name, column in at.items()
+        if column is not None
+    }
+    absent = [pl.lit(None, pl.Float64).alias(name) for name in SNP_FIELDS if name not in fields]
+    numbers = {str(column): Field(column, "number", required=True) for column in names}
+    snps, scores = [], []
+    for batch in table.batches(fields | numbers):
+        snps.append(batch.select(list(fields)))
+        scores.append(pl.DataFrame({n: batch[str(c)].cast(pl.Float32) for c, n in names.items()}))
+    found = pl.concat(snps, rechunk=True)
+    found = found.with_columns(chromosome_numbers(found["chrom"]), *absent)
+    return ScoreTable(found.select(list(SNP_FIELDS)), pl.concat(scores, rechunk=False))
+
+
+def read_counts(prefix: Prefix, ending: str, names: Sequence[str]) -> Vector:
+    """`M`: the sum of each annotation over the panel's SNPs, or over its common ones."""
+    total = np.zeros(len(names))
+    for path in prefix.files(ending):
+        table = open_table(path)
+        if table.width != len(names) or len(table.sample) != 1:
+            raise InputError(
+                f"{path}: it should be one row of {counted(len(names), 'number')}, one for each "
+                f"score ({examples(names)}). Use the file that was written with the scores."
+            )
+        fields = {str(at): Field(at, "number", required=True) for at in range(len(names))}
+        total += table.read(fields).drop("line").row(0)
+    return total
+
+
+def read_frequencies(path: Path) -> pl.DataFrame:
+    """The `id` and `maf` of each row of a file that `plink --freq` wrote."""
+    spellings = ("MAF", "FRQ", "ALT_FREQS")
+    table = open_table(path, lambda cells: any(cell.upper() in spellings for cell in cells))
+    snp, frequency = table.find("SNP", "ID"), table.find(*spellings)
+    if snp is None or frequency is None:
+        raise InputError(f"{path}: it needs the columns SNP and MAF. Make it with plink --freq.")
+    rows = table.read({"id": Field(snp, required=True), "freq": Field(frequency, "number")})
+    if (odd := rows.filter(~pl.col("freq").is_between(0, 1))).height:
+        raise table.error(odd["line"][0], frequency, "a frequency lies between 0 and 1.")
+    freq = pl.col("freq").fill_null(0)
+    return rows.select("id", maf=pl.min_horizontal(freq, 1 - freq).round(12))
+
+
+def write_scores(
+    out: Location, snps: pl.DataFrame, scores: pl.DataFrame, counts: Vector, common: Vector
+) -> list[Path]:
+    """Write the scores of `snps`, and the sums of the annotations over all and common SNPs."""
+    # LDSC prints three decimals. A column of small values, such as a probability, needs more.
+    typical = min(filter(None, scores.select(pl.all().abs().mean()).row(0)), default=1)
+    decimals = int(np.clip(2 - np.floor(np.log10(typical)), 3, 12))
+    table = snps.select(CHR="chrom", SNP="name", BP="pos").hstack(scores)
+    written = [write_frame(output_path(out, SCORES + ".gz"), table, float_precision=decimals)]
+    for ending, sums in ((COUNTS, counts), (COMMON_COUNTS, common)):
+        with atomic(path := output_path(out, ending)) as draft:
+            draft.write_text("\t".join(f"{value:.12g}" for value in sums) + "\n")
+        written.append(path)
+    return written

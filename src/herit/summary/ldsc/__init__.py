@@ -1,0 +1,1 @@
+"""LD score regression, and LD scores as a reference for the other estimators."""

@@ -1,0 +1,140 @@
+"""How the annotations behind a set of LD scores overlap (Finucane et al. 2015)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Mask, Matrix, Vector
+from herit.core.errors import InputError, counted, examples
+from herit.core.executor import Executor, spans
+from herit.formats import ldscore
+from herit.formats.annot import read_annot
+from herit.formats.ldscore import Prefix
+
+SNPS_PER_PRODUCT = 2**14
+# A .frq file is rounded, so a few SNPs at a MAF of 0.05 may be counted on the other side.
+COUNT_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Sums over the `n_snps` heritability SNPs. With `A` the annotations, `products` is `A'A`."""
+
+    names: tuple[str, ...]
+    n_snps: int
+    sums: Vector
+    products: Matrix
+    binary: Mask
+    signed: Mask
+
+    def __add__(self, other: "Overlap") -> "Overlap":
+        return Overlap(
+            self.names,
+            self.n_snps + other.n_snps,
+            self.sums + other.sums,
+            self.products + other.products,
+            self.binary & other.binary,
+            self.signed | other.signed,
+        )
+
+
+def read_overlap(
+    sets: Sequence[Prefix],
+    headers: Sequence[Sequence[str]],
+    frequencies: Prefix | None,
+    counts: Vector,
+    executor: Executor,
+) -> Overlap:
+    """From each set's `.annot` files: over common SNPs or, without `frequencies`, over all."""
+    files = [prefix.files(ldscore.ANNOTATIONS) for prefix in sets]
+    files += [frequencies.files(ldscore.FREQUENCIES)] if frequencies else []
+    if len(set(map(len, files))) > 1:
+        raise InputError(
+            "--overlap-annot needs annotations and frequencies that are split alike. "
+            "Use --frqfile with --ref-ld, and --frqfile-chr with --ref-ld-chr."
+        )
+    tasks = list(zip(*files, strict=True))
+    first, *rest = executor.map(partial(_overlap, headers), tasks, "Reading annotations")
+    overlap = sum(rest, first)
+    scale = np.sqrt(np.diag(overlap.products) * overlap.n_snps)
+    allowed = COUNT_TOLERANCE * np.where(overlap.signed, scale, np.abs(counts)) + 2
+    for at in np.flatnonzero(np.abs(overlap.sums - counts) > allowed):
+        raise InputError(
+            f"{','.join(map(str, sets))}: the annotation {overlap.names[at]} sums to "
+            f"{overlap.sums[at]:,.6g}, but its M is {counts[at]:,.6g}. Use the .annot and .frq "
+            "files of the panel that the scores were computed on, with the same filters."
+        )
+    return overlap
+
+
+def _overlap(headers: Sequence[Sequence[str]], paths: Sequence[Path]) -> Overlap:
+    """The sums over one chromosome's files, or over the whole genome's."""
+    tables = [read_annot(path) for path in paths[: len(headers)]]
+    frequencies = [ldscore.read_frequencies(path) for path in paths[len(headers) :]]
+    ids = [keys.get_column("id", default=None) for keys, _ in tables]
+    frames = [_in_score_order(p, t[1], h) for p, t, h in zip(paths, tables, headers, strict=False)]
+    frames = _side_by_side(paths, [*ids, *(f["id"] for f in frequencies)], frames + frequencies)
+    if frequencies:
+        common = frames.pop()["maf"] > ldscore.COMMON_MAF
+        frames = [frame.filter(common) for frame in frames]
+    columns = [column for frame in frames for column in frame]
+    products, lowest = np.zeros((len(columns) + 1,) * 2), np.zeros(len(columns) + 1)
+    for span in spans(frames[0].height, SNPS_PER_PRODUCT):
+        block = np.ones((len(columns) + 1, span.stop - span.start))
+        for row, column in zip(block[1:], columns, strict=True):
+            row[:] = column[span].to_numpy()
+        products += block @ block.T
+        lowest = np.minimum(lowest, block.min(1))
+    return Overlap(
+        names=tuple(column.name for column in columns),
+        n_snps=frames[0].height,
+        sums=products[0, 1:],
+        products=products[1:, 1:],
+        binary=np.array([column.dtype == pl.Boolean for column in columns]),
+        signed=lowest[1:] < 0,
+    )
+
+
+def _in_score_order(path: Path, values: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
+    """The annotation of each score: by name where the names tell, and else by place."""
+    names = [name.removesuffix("L2") for name in header]
+    if set(names) <= set(values.columns):
+        return pl.DataFrame([values[name] for name in names])
+    if values.width != len(header):
+        raise InputError(
+            f"{path}: it has {counted(values.width, 'annotation')} ({examples(values.columns)}) "
+            f"for {counted(len(header), 'LD score')} ({examples(header)}). "
+            "Use the file that the scores were computed from."
+        )
+    return values
+
+
+def _side_by_side(
+    paths: Sequence[Path], ids: Sequence[pl.Series | None], frames: Sequence[pl.DataFrame]
+) -> list[pl.DataFrame]:
+    """Each frame in the order of the first that names its SNPs. A thin file is in that order."""
+    lead = next((at for at, own in enumerate(ids) if own is not None), 0)
+    aligned, wanted = [], ids[lead]
+    for path, own, frame in zip(paths, ids, frames, strict=True):
+        if own is not None and wanted is not None and not own.equals(wanted):
+            nth = pl.int_range(pl.len()).over("id").alias("nth")
+            rows = own.to_frame().with_row_index().with_columns(nth)
+            found = wanted.to_frame().with_columns(nth)
+            found = found.join(rows, ["id", "nth"], "left", maintain_order="left")
+            if len(absent := wanted.filter(found["index"].is_null())):
+                raise InputError(
+                    f"{path}: it lacks {counted(len(absent), 'SNP')} of {paths[lead]} "
+                    f"({examples(absent)}). Use files that were made from one panel."
+                )
+            frame = frame[found["index"]]
+        if frame.height != frames[lead].height:
+            raise InputError(
+                f"{path}: it has {frame.height:,} rows, and {paths[lead]} has "
+                f"{frames[lead].height:,}. Use files that were made from one panel."
+            )
+        aligned.append(frame)
+    return aligned

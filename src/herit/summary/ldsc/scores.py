@@ -1,0 +1,190 @@
+"""The reference of LD score regression: sets of scores side by side, with their weights."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Index, Vector
+from herit.core.errors import InputError, counted, examples
+from herit.core.executor import Executor
+from herit.core.settings import Location
+from herit.formats import ldscore
+from herit.formats.chromosomes import HUMAN_AUTOSOMES
+from herit.formats.ldscore import Prefix, ScoreTable
+from herit.summary.ldsc.overlap import Overlap, read_overlap
+from herit.summary.ldsc.settings import ScoreInput
+
+
+@dataclass(frozen=True)
+class ScoreColumn:
+    """One score. `name` is its annotation's, and `label` is LDSC's, which numbers the `set`."""
+
+    name: str
+    label: str
+    set: int
+
+
+@dataclass(frozen=True)
+class LdScores:
+    """The SNPs that have every score and a weight, in genome order.
+
+    `snps` has `id`, `chrom`, `pos`, `cm`, `maf`, and `u`: the weights' LD score, at least 1.
+    `values` has a float32 vector per column. `counts` is `M` over the heritability SNPs, which
+    have a MAF over `h2_maf`, and `all_counts` is `M` over all SNPs, where the files give it.
+    """
+
+    source: str
+    snps: pl.DataFrame
+    columns: tuple[ScoreColumn, ...]
+    values: tuple[Vector, ...]
+    counts: Vector
+    all_counts: Vector | None
+    h2_maf: float
+    overlap: Overlap | None
+    notes: tuple[str, ...]
+
+
+def names_scores(scores: ScoreInput) -> bool:
+    """Whether the settings name any LD scores."""
+    return bool(scores.ref_ld or scores.ref_ld_chr)
+
+
+def load_scores(
+    scores: ScoreInput, executor: Executor, chromosomes: Sequence[int] = ()
+) -> LdScores:
+    """Read all that the settings name, for some `chromosomes` or for all."""
+    wanted = chromosomes or range(1, HUMAN_AUTOSOMES + 1)
+    sets = _prefixes("--ref-ld", scores.ref_ld, scores.ref_ld_chr, wanted)
+    weights = _prefixes("--w-ld", scores.values("w_ld"), scores.values("w_ld_chr"), wanted)[0]
+    frequencies = _frequencies(scores, wanted)
+    source = ",".join(map(str, sets))
+    read = {prefix: ldscore.read_scores(prefix, executor) for prefix in {*sets, weights}}
+    if read[weights].scores.width > 1:
+        raise InputError(
+            f"{weights}: --w-ld takes one LD score, and this has {read[weights].scores.width}. "
+            "Give the scores of the regression SNPs with each other, without annotations."
+        )
+    tables, notes = _on_shared_snps([*sets, weights], read, chromosomes)
+    u = tables.pop().scores.to_series().clip(lower_bound=1)
+    headers = [table.scores.columns for table in tables]
+
+    def counts(ending: str) -> Vector:
+        pairs = zip(sets, headers, strict=True)
+        return np.concatenate([ldscore.read_counts(p, ending, names) for p, names in pairs])
+
+    h2_counts = counts(ldscore.COUNTS if scores.not_m_5_50 else ldscore.COMMON_COUNTS)
+    overlap = None
+    if scores.overlap_annot:
+        overlap = read_overlap(sets, headers, frequencies, h2_counts, executor)
+    return LdScores(
+        source=source,
+        snps=tables[0].snps.with_columns(u=u).rechunk(),
+        columns=_columns(sets, headers, overlap),
+        values=tuple(
+            # One column at a time, so that the scores are never in memory twice.
+            table.scores.drop_in_place(name).to_numpy()
+            for table, names in zip(tables, headers, strict=True)
+            for name in names
+        ),
+        counts=h2_counts,
+        all_counts=counts(ldscore.COUNTS) if all(p.has(ldscore.COUNTS) for p in sets) else None,
+        h2_maf=0.0 if scores.not_m_5_50 else ldscore.COMMON_MAF,
+        overlap=overlap,
+        notes=tuple(notes),
+    )
+
+
+def _prefixes(
+    flag: str, whole: Sequence[Location], split: Sequence[Location], wanted: Sequence[int]
+) -> list[Prefix]:
+    if bool(whole) == bool(split):
+        raise InputError(
+            f"Give exactly one of {flag} and {flag}-chr. With the standard European scores, use "
+            "--ref-ld-chr eur_w_ld_chr/ --w-ld-chr eur_w_ld_chr/."
+        )
+    prefixes = [Prefix.of(given, bool(split), wanted) for given in whole or split]
+    if len(set(prefixes)) < len(prefixes):
+        raise InputError(f"{flag} names the same scores twice. Give each set once.")
+    return prefixes
+
+
+def _frequencies(scores: ScoreInput, wanted: Sequence[int]) -> Prefix | None:
+    whole, split = scores.values("frqfile"), scores.values("frqfile_chr")
+    if (whole or split) and not scores.overlap_annot:
+        raise InputError("--frqfile is of use only with --overlap-annot. Give both, or neither.")
+    if scores.not_m_5_50 or not scores.overlap_annot:
+        return None
+    if bool(whole) == bool(split):
+        raise InputError(
+            "--overlap-annot counts the SNPs of MAF over 0.05, so it needs the panel's frequencies. "
+            "Give one of --frqfile and --frqfile-chr, or count all SNPs with --not-M-5-50."
+        )
+    return _prefixes("--frqfile", whole, split, wanted)[0]
+
+
+def _on_shared_snps(
+    prefixes: Sequence[Prefix], read: dict[Prefix, ScoreTable], chromosomes: Sequence[int]
+) -> tuple[list[ScoreTable], list[str]]:
+    """Each prefix's table, on the SNPs that all have, in the order of the first."""
+    first = read[prefixes[0]].snps
+    rows = {prefix: _rows_of(first, table.snps) for prefix, table in read.items()}
+    kept, notes = np.ones(first.height, bool), []
+    tests = {f"not in {prefix}": rows[prefix] >= 0 for prefix in prefixes}
+    tests["not on an autosome"] = first["chrom"].to_numpy() > 0
+    if chromosomes:
+        tests["not in --chr"] = first["chrom"].is_in(list(chromosomes)).to_numpy()
+    for reason, passing in tests.items():
+        if not (kept & passing).any():
+            raise InputError(
+                f"{prefixes[0]}: all its SNPs ({examples(first['id'].filter(kept))}) are {reason}. "
+                "Use scores from one panel, with one style of ID."
+            )
+        if dropped := (kept & ~passing).sum():
+            notes.append(f"{prefixes[0]}: {counted(dropped, 'SNP')} dropped: {reason}")
+        kept &= passing
+    tables = []
+    for prefix in prefixes:
+        table, own = read[prefix], rows[prefix][kept]
+        whole = np.array_equal(own, np.arange(table.snps.height))
+        tables.append(table if whole else ScoreTable(table.snps[own], table.scores[own]))
+    read.clear()
+    return tables, notes
+
+
+def _rows_of(snps: pl.DataFrame, other: pl.DataFrame) -> Index:
+    """Each SNP's row in `other`, or -1. SNPs that share an ID are told apart by position."""
+    if other["id"].equals(snps["id"]):
+        return np.arange(snps.height)
+    left, right = snps.select("id", "chrom", "pos"), other.select("id", "chrom", "pos")
+    right = right.with_row_index("row")
+    found = left.join(right, "id", "left", maintain_order="left")["row"]
+    if len(found) > left.height or np.bincount(found.drop_nulls().to_numpy()).max(initial=0) > 1:
+        repeated = pl.concat([ids.filter(ids.is_duplicated()) for ids in (left["id"], right["id"])])
+        place = pl.when(pl.col("id").is_in(repeated.implode())).then(pl.concat_str("chrom", "pos"))
+        left, right = (
+            frame.with_columns(place=place.otherwise(pl.lit(""))).with_columns(
+                nth=pl.int_range(pl.len()).over("id", "place")
+            )
+            for frame in (left, right)
+        )
+        found = left.join(right, ["id", "place", "nth"], "left", maintain_order="left")["row"]
+    return found.cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _columns(
+    sets: Sequence[Prefix], headers: Sequence[Sequence[str]], overlap: Overlap | None
+) -> tuple[ScoreColumn, ...]:
+    found: list[ScoreColumn] = []
+    for number, (prefix, header) in enumerate(zip(sets, headers, strict=True)):
+        for spelled in header:
+            # LDSC names a set's only score L2, whatever its annotation.
+            lone = Path(str(prefix).replace("@", "")).name.strip("._") if number else "base"
+            name = overlap.names[len(found)] if overlap else re.sub("L2$", "", spelled) or lone
+            if not name or any(name == column.name for column in found):
+                name = f"{name or spelled}_{number}"
+            found.append(ScoreColumn(name, f"{spelled}_{number}", number))
+    return tuple(found)
