@@ -1,9 +1,138 @@
-"""LDAK weights."""
+"""LDAK weights: the `w >= 0` that minimise `|Cw - 1|^2` (Speed et al. 2012).
 
-from herit.core.arrays import Vector
+`C` holds the raw r2 of thinned SNPs within 100 kb, so the normal matrix `G = C'C` is a skyline.
+A weight feels a change a few windows away less and less, by a factor of about four per window.
+Chromosomes are therefore solved in sections with margins, which widen until neighbours agree.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from herit.core.arrays import Index, Vector
 from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
+from herit.ld.r2 import r2_tiles
+from herit.ld.thinning import LDAK_WINDOW
+from herit.ld.windows import Neighbours, neighbours
+
+SECTION_SNPS, SECTION_WINDOWS, MARGIN_WINDOWS = 4096, 60, 8
+SEAM_TOLERANCE = 3e-4
+WARM_UP_SWEEPS = 15
+# Keeps the system solvable where SNPs are in full LD. It moves other weights by under 1e-5.
+RIDGE = 1e-9
+GRADIENT_TOLERANCE = 1e-7
+PATIENCE = 5
+
+
+@dataclass(frozen=True)
+class Section:
+    """The SNPs `core`, solved with `margin` windows on each side."""
+
+    core: slice
+    margin: int
+
+    def solved(self, near: Neighbours) -> slice:
+        start, stop = self.core.start, self.core.stop
+        for _ in range(self.margin):
+            start, stop = int(near.lo[start]), int(near.hi[stop - 1])
+        return slice(start, stop)
 
 
 def ldak_weights(thinned: Genotypes, executor: Executor) -> Vector:
-    raise NotImplementedError
+    """The weight of each of the thinned SNPs."""
+    near = neighbours(thinned, LDAK_WINDOW)
+    sections = _sections(thinned, near)
+    found: dict[int, tuple[slice, Vector]] = {}
+    open_sections = list(range(len(sections)))
+    while open_sections:
+        tasks = [sections[at].solved(near) for at in open_sections]
+        largest = max(int(_skyline(near, snps)[0][-1]) for snps in tasks)
+        executor.require_memory(
+            2 * 8 * largest * min(executor.threads, len(tasks)),
+            "Weighting SNPs that are this dense",
+            "Weight fewer with --weight-snps or --maf, or use fewer --threads.",
+        )
+        done = executor.map(partial(_solve, thinned, near), tasks, "LDAK weights")
+        found |= zip(open_sections, zip(tasks, done, strict=True), strict=True)
+        seams = [
+            at
+            for at in range(1, len(sections))
+            if _disagree(found[at - 1], found[at], near, sections[at].core.start)
+        ]
+        open_sections = sorted({at - side for at in seams for side in (0, 1)})
+        for at in open_sections:
+            sections[at] = replace(sections[at], margin=2 * sections[at].margin)
+    return np.concatenate([_part(found[at], section.core) for at, section in enumerate(sections)])
+
+
+def _sections(thinned: Genotypes, near: Neighbours) -> list[Section]:
+    """Equal runs of each chromosome, long enough for the margins to add little."""
+    sections = []
+    for _, run in thinned.chromosomes():
+        window = float(np.mean(near.hi[run] - near.lo[run])) / 2
+        count = max(1, round((run.stop - run.start) / max(SECTION_SNPS, SECTION_WINDOWS * window)))
+        edges = np.linspace(run.start, run.stop, count + 1).astype(int).tolist()
+        sections += [Section(slice(*ends), MARGIN_WINDOWS) for ends in pairwise(edges)]
+    return sections
+
+
+def _part(solution: tuple[slice, Vector], snps: slice) -> Vector:
+    solved, weights = solution
+    return weights[snps.start - solved.start : snps.stop - solved.start]
+
+
+def _disagree(
+    left: tuple[slice, Vector], right: tuple[slice, Vector], near: Neighbours, seam: int
+) -> bool:
+    """Whether two sections differ on the SNPs around the seam between them."""
+    around = slice(int(near.lo[seam]), int(near.hi[seam - 1]))
+    return np.abs(_part(left, around) - _part(right, around)).max(initial=0) > SEAM_TOLERANCE
+
+
+def _skyline(near: Neighbours, snps: slice) -> tuple[Index, Index]:
+    """The `start` and `first` of `G` for a run of SNPs. Two SNPs meet if a third is near both."""
+    lo = np.maximum(near.lo[snps] - snps.start, 0)
+    first = lo[lo]
+    return np.append(0, np.cumsum(np.arange(1, len(first) + 1) - first)), first
+
+
+def _solve(thinned: Genotypes, near: Neighbours, snps: slice) -> Vector:
+    """The weights of a run of SNPs, as if it were a whole chromosome."""
+    from herit.ld import skyline
+
+    start, first = _skyline(near, snps)
+    values, b = np.zeros(start[-1]), np.zeros(len(first))
+    lo, hi = np.maximum(near.lo[snps], snps.start), np.minimum(near.hi[snps], snps.stop)
+    for tile in r2_tiles(thinned, np.arange(snps.start, snps.stop), lo, hi):
+        rows, origin = tile.r2.astype(np.float64), tile.snps.start - snps.start
+        skyline.add_block(values, start, first, rows.T @ rows, origin)
+        b[origin : origin + rows.shape[1]] += rows.sum(0)
+    return nonnegative_solution(values, start, first, b)
+
+
+def nonnegative_solution(values: Vector, start: Index, first: Index, b: Vector) -> Vector:
+    """The `w >= 0` that minimises `w'Gw / 2 - b'w`, by block principal pivoting.
+
+    Each round solves for the free weights. A free weight that is negative is then held at 0, and
+    a held one that would rise is freed. Where that stops making progress, only the last of them
+    changes sides, which is sure to end (Judice and Pires 1994).
+    """
+    from herit.ld import skyline
+
+    w, product = np.zeros(len(b)), np.empty(len(b))
+    skyline.descend(values, start, first, b, WARM_UP_SWEEPS, w)
+    free, fewest, patience = w > 0, len(b) + 1, PATIENCE
+    while True:
+        chosen = np.flatnonzero(free)
+        own, near = b[chosen], np.searchsorted(chosen, first[chosen])
+        skyline.solve_among(values, start, first, chosen, near, RIDGE, own)
+        w[:], w[chosen] = 0, own
+        skyline.multiply(values, start, first, w, product)
+        wrong = np.flatnonzero(np.where(free, w < 0, product < b - GRADIENT_TOLERANCE))
+        if not len(wrong):
+            return w
+        fewest, patience = (len(wrong), PATIENCE) if len(wrong) < fewest else (fewest, patience - 1)
+        free[wrong if patience >= 0 else wrong[-1]] ^= True
