@@ -1,0 +1,92 @@
+"""From a file, compressed or not, to pieces of UTF-8 text that hold whole lines."""
+
+import os
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from xopen import xopen
+
+from herit.core.errors import InputError
+
+MAX_LINE = 2**20
+# The empty block that ends a bgzip file (SAM specification, section 4.1.2).
+BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+
+
+def pieces(path: Path, size: int) -> Generator[bytes]:
+    """About `size` bytes at a time. Every line ends in a line feed, whatever the file has."""
+    with _opened(path) as stream:
+        rest = b""
+        while block := stream.read(size):
+            # A carriage return at the very end may be half of a CRLF, so it waits.
+            end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+            if end:
+                yield _plain(path, b"".join([rest, memoryview(block)[:end]]))
+            rest = block[end:] if end else rest + block
+            if len(rest) > MAX_LINE + size:
+                raise _not_text(path) if b"\0" in rest else too_long(path)
+        if rest:
+            yield _plain(path, rest + b"\n")
+
+
+def too_long(path: Path) -> InputError:
+    return InputError(
+        f"{path}: a line has over {MAX_LINE:,} bytes. Check that this is a text table."
+    )
+
+
+def _plain(path: Path, data: bytes) -> bytes:
+    if b"\0" in data:
+        raise _not_text(path)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if data.isascii():
+        return data
+    try:
+        # Files joined with `cat` can have a byte order mark on any line.
+        return data.decode().replace("\ufeff", "").replace("\xa0", " ").encode()
+    except UnicodeDecodeError:
+        raise _not_text(path) from None
+
+
+def _not_text(path: Path) -> InputError:
+    return InputError(
+        f"{path}: it is not UTF-8 text. Unpack it if it is a zip or tar archive, and else save it "
+        "as plain text, in UTF-8."
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        if not path.exists():
+            raise InputError(f"{path}: there is no such file. Check the path.")
+        if path.is_dir():
+            raise InputError(f"{path}: it is a folder. Give a file.")
+        if not path.is_file():
+            raise InputError(f"{path}: a pipe cannot be read twice. Save it to a file first.")
+        # Opened by descriptor, so that xopen goes by the content and not by the name.
+        with os.fdopen(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb") as raw:
+            _check_bgzip(raw)
+            with xopen(raw, "rb", threads=0) as stream:
+                yield stream
+    except PermissionError as error:
+        raise InputError(f"{path}: {error.strerror}. Give a file that you can read.") from None
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each decompressor that xopen may pick has errors of its own
+        raise InputError(
+            f"{path}: the file is truncated or damaged ({error}). Copy or download it again."
+        ) from None
+
+
+def _check_bgzip(raw: IO[bytes]) -> None:
+    """A bgzip file that is cut between two blocks is still valid gzip."""
+    start = raw.read(16)
+    if start[:4] == BGZF_END[:4] and start[12:] == BGZF_END[12:16]:
+        raw.seek(max(0, raw.seek(0, os.SEEK_END) - len(BGZF_END)))
+        if raw.read() != BGZF_END:
+            raise EOFError("it lacks the block that ends a bgzip file")
+    raw.seek(0)
