@@ -67,11 +67,18 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def write_frame(path: Path, frame: pl.DataFrame, **options: Any) -> Path:
     """A table for other programs: tab-separated and unquoted, and gzipped if its name says so."""
+    return write_frames(path, [frame], **options)
+
+
+def write_frames(path: Path, frames: Iterable[pl.DataFrame], **options: Any) -> Path:
+    """The same, for a table that arrives in parts."""
     options = {"separator": "\t", "null_value": "NA", "quote_style": "never"} | options
     with atomic(path) as draft, xopen(draft, "wb", threads=0) as file:
-        for start in range(0, max(frame.height, 1), 2**18):
-            file.write(frame.slice(start, 2**18).write_csv(**options).encode())
-            options["include_header"] = False
+        for frame in frames:
+            rows = 2**21 // max(frame.width, 8)
+            for start in range(0, max(frame.height, 1), rows):
+                file.write(frame.slice(start, rows).write_csv(**options).encode())
+                options["include_header"] = False
     return path
 
 
