@@ -33,12 +33,13 @@ class GenotypeFile(Protocol):
 class Genotypes:
     """The people and SNPs that passed the filters, with their calls left on disk.
 
-    `listed` has every autosomal or other SNP of the files, in file order: `chrom`, `id`, `name`
+    `listed` has every variant of the files, kept or not, in file order: `chrom`, `id`, `name`
     (the ID, made unique), `pos`, `cm`, `a1`, `a2`, `info` (null where there is none), `file`,
     `row` (in that file) and `index` (in `listed`).
 
     `snps` has those that are kept, sorted by chromosome and position, with `freq` (of `a1`) and
-    `missing` (the count of missing calls) too. `people` has `fid` and `iid`, as text.
+    `missing` (the count of missing calls) too. `people` has `fid` and `iid`, as text. Where the
+    file has no FID, everyone's is 0.
     """
 
     source: str

@@ -10,10 +10,12 @@ import numpy as np
 from herit.core.arrays import Bytes, Index, Matrix, Vector, Words
 
 MISSING = 0b01
-CODE_OF_COUNT = np.array([0b11, 0b10, 0b00], np.uint8)
+CODE_OF_COUNT = np.array([0b11, 0b10, 0b00, MISSING], np.uint8)
 COUNT_OF_CODE = np.array([2, np.nan, 1, 0], np.float32)
 SHIFTS = np.array([0, 2, 4, 6], np.uint8)
-COUNTS_OF_BYTE = COUNT_OF_CODE[(np.arange(256)[:, None] >> SHIFTS) & 3]
+PAIRS_OF_BYTE = (np.arange(256)[:, None] >> SHIFTS) & 3
+COUNTS_OF_BYTE = COUNT_OF_CODE[PAIRS_OF_BYTE]
+CODES_OF_COUNTS = (CODE_OF_COUNT[PAIRS_OF_BYTE] << SHIFTS).sum(1, dtype=np.uint8)
 LOW_BITS = np.uint64(0x5555555555555555)
 
 
@@ -30,22 +32,29 @@ def unpack(packed: Bytes, n_people: int) -> Matrix:
 
 def pack(counts: Matrix | Index) -> Bytes:
     """The inverse of `unpack`. NaN, or a negative count, is missing."""
-    called = counts >= 0
-    codes = CODE_OF_COUNT[np.where(called, counts, 0).astype(np.uint8)]
-    codes[~called] = MISSING
-    return _join(codes)
+    if counts.dtype.kind == "f":
+        counts = np.fmin(counts, 3)
+    padded = np.full((len(counts), 4 * row_bytes(counts.shape[1])), 2, np.uint8)
+    np.minimum(counts.astype(np.int8).view(np.uint8), 3, out=padded[:, : counts.shape[1]])
+    # The product moves the four counts of a word into its top byte.
+    four = ((padded.view("<u4") * np.uint32(0x01041040)) >> 24).astype(np.uint8)
+    return CODES_OF_COUNTS.take(four)
 
 
 def select_people(packed: Bytes, people: Index) -> Bytes:
     """The same SNPs for some of the people, in the order given."""
-    return _join((packed.take(people >> 2, axis=1) >> SHIFTS[people & 3]) & 3)
-
-
-def _join(codes: Bytes) -> Bytes:
-    padded = np.zeros((len(codes), 4 * row_bytes(codes.shape[1])), np.uint8)
-    padded[:, : codes.shape[1]] = codes
-    quads = padded.view("<u4")
-    return (quads | quads >> 6 | quads >> 12 | quads >> 18).astype(np.uint8)
+    # With SNPs innermost, each step below works on whole rows. NumPy multiplies and divides bytes
+    # with vector instructions, and shifts them without.
+    by_people = np.ascontiguousarray(packed.T)
+    chosen = np.zeros((row_bytes(len(people)), len(packed)), np.uint8)
+    for slot in range(4):
+        some = people[slot::4]
+        codes = by_people.take(some >> 2, axis=0)
+        codes *= (np.uint8(64) >> SHIFTS[some & 3])[:, None]
+        codes &= 0b11000000
+        codes //= np.uint8(64 >> 2 * slot)
+        chosen[: len(some)] |= codes
+    return np.ascontiguousarray(chosen.T)
 
 
 def as_words(packed: Bytes, multiple: int = 1) -> Words:
@@ -59,9 +68,16 @@ def as_words(packed: Bytes, multiple: int = 1) -> Words:
 def moments(packed: Bytes, n_people: int) -> tuple[Vector, Vector, Vector]:
     """Per SNP: the people called, the sum of their counts, and the sum of their squares."""
     words = as_words(packed)
-    low, high = words & LOW_BITS, (words >> np.uint64(1)) & LOW_BITS
-    ones = np.ones(words.shape[1])
-    lows, highs, none = (np.bitwise_count(bits) @ ones for bits in (low, high, low & high))
-    called, one = n_people - (lows - none), highs - none
+    ones = np.ones(words.shape[1], np.float32)  # exact up to 8 million people
+
+    def set_bits(bits: Words) -> Vector:
+        return (np.bitwise_count(bits) @ ones).astype(np.float64)
+
+    bits, high = set_bits(words), words >> np.uint64(1)
+    words &= LOW_BITS
+    lows = set_bits(words)
+    words &= high
+    none = set_bits(words)
+    called, one = n_people - (lows - none), bits - lows - none
     two = called - one - none
     return called, one + 2 * two, one + 4 * two

@@ -81,6 +81,16 @@ class GenotypeInput(Settings):
     bfile: Annotated[
         Location | None, Flag("PLINK 1 fileset, without the ending. @ stands for the chromosome.")
     ] = None
+    pfile: Annotated[Location | None, Flag("PLINK 2 fileset, without the ending. Takes @.")] = None
+    bgen: Annotated[Location | None, Flag("BGEN file. Takes @.", file=True)] = None
+    sample: Annotated[Location | None, Flag("The people of the BGEN file.", file=True)] = None
+    vcf: Annotated[Location | None, Flag("VCF or BCF file. Takes @.", file=True)] = None
+    id_delim: Annotated[
+        str | None, Flag("Part the IDs in a VCF or BGEN file into FID and IID at this character.")
+    ] = None
+    info_file: Annotated[
+        Location | None, Flag("Imputation scores (ID, score), or a .mfi file. Takes @.", file=True)
+    ] = None
     keep: Annotated[Location | None, Flag("Keep only the people in this list.", file=True)] = None
     remove: Annotated[Location | None, Flag("Drop the people in this list.", file=True)] = None
     extract: Annotated[Location | None, Flag("Keep only the SNPs in this list.", file=True)] = None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from herit.core.errors import InputError, examples
@@ -17,12 +18,15 @@ NOT_AUTOSOMAL = 0
 
 def chromosome_numbers(codes: pl.Series) -> pl.Series:
     """`chr1`, `01` and `1` are 1. X, Y, MT and any other name is `NOT_AUTOSOMAL`. Null stays."""
-    distinct = codes.unique().drop_nulls()
+    runs = codes.rle().struct.unnest()  # files are mostly sorted, so there are few
+    distinct = runs["value"].unique().drop_nulls()
     digits = [re.fullmatch(r"(?:chr)?(\d{1,9})(?:\.0+)?", code, re.I) for code in distinct]
     numbers = [int(match[1]) if match else NOT_AUTOSOMAL for match in digits]
     if not numbers:
         return codes.cast(pl.Int32)
-    return codes.replace_strict(distinct, numbers, default=None, return_dtype=pl.Int32)
+    values = runs["value"].replace_strict(distinct, numbers, default=None, return_dtype=pl.Int32)
+    each = np.repeat(np.arange(runs.height, dtype=np.uint32), runs["len"].to_numpy())
+    return values.gather(each).alias(codes.name)
 
 
 def parse_chromosomes(items: Sequence[object]) -> list[int]:

@@ -1,30 +1,28 @@
-"""Opening genotypes of any format, and the filters on people and SNPs."""
+"""Opening genotypes of any format."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from herit.core import packed
-from herit.core.arrays import Mask, Matrix
 from herit.core.errors import InputError, counted, examples
-from herit.core.executor import Executor, spans
+from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
 from herit.core.settings import GenotypeInput
 from herit.formats import chromosomes
+from herit.formats.bgen import read_bgen
 from herit.formats.fileset import Fileset
+from herit.formats.filters import check_species, filter_people, filter_snps, noted
 from herit.formats.genetic_map import interpolate_cm
-from herit.formats.lists import people_in_list, snps_in_list, snps_in_regions
+from herit.formats.info import read_info
+from herit.formats.pgen import read_pgen
 from herit.formats.plink import read_plink
+from herit.formats.vcf import read_vcf
 
-# The setting that names a format, the ending that it leaves out, and the reader.
-FORMATS: dict[str, tuple[str, Callable[[Path], Fileset]]] = {
-    "bfile": (".bed", read_plink),
-}
-CALLS_PER_TASK = 2**22
+# The setting that names each format, and the ending that it may leave out.
+FORMATS = {"bfile": ".bed", "pfile": ".pgen", "bgen": ".bgen", "vcf": ""}
+COMPANIONS = (".bim", ".fam", ".pvar", ".psam", ".")
 
 
 def names_genotypes(settings: GenotypeInput) -> bool:
@@ -34,53 +32,71 @@ def names_genotypes(settings: GenotypeInput) -> bool:
 
 def open_genotypes(settings: GenotypeInput, executor: Executor) -> Genotypes:
     """Read the tables of people and SNPs, filter them, and count the alleles."""
-    source, filesets = _filesets(settings)
-    listed = _listed(filesets)
-    genotypes = Genotypes(
-        source=source,
-        snps=listed,
-        people=_people(filesets),
-        listed=listed,
-        files=tuple(fileset.calls for fileset in filesets),
-        paths=tuple(path for fileset in filesets for path in fileset.paths),
-        notes=tuple(note for fileset in filesets for note in fileset.notes),
-    )
-    genotypes = _filter_listed(_filter_people(genotypes, settings), settings)
-    snps = genotypes.snps.sort("chrom", "pos", "cm", maintain_order=True).rechunk()
-    genotypes = _filter_frequency(replace(genotypes, snps=snps), settings, executor)
+    genotypes = filter_people(_unfiltered(settings, executor), settings)
+    if settings.info_file is not None:
+        wanted = [c for c in _wanted(settings) if c in genotypes.listed["chrom"]]
+        scores = read_info(settings.info_file, genotypes.listed, wanted or _wanted(settings))
+        genotypes = replace(genotypes, listed=genotypes.listed.with_columns(scores))
+    genotypes = filter_snps(genotypes, settings, executor)
     if settings.genetic_map is not None:
         cm = pl.Series("cm", interpolate_cm(settings.genetic_map, genotypes.snps))
         genotypes = replace(genotypes, snps=genotypes.snps.with_columns(cm))
     people = counted(genotypes.n_people, "person", "people")
-    return _noted(genotypes, f"{people} and {counted(genotypes.n_snps, 'SNP')} are used")
+    return noted(genotypes, f"{people} and {counted(genotypes.n_snps, 'SNP')} are used")
 
 
-def _filesets(settings: GenotypeInput) -> tuple[str, list[Fileset]]:
+def _unfiltered(settings: GenotypeInput, executor: Executor) -> Genotypes:
+    source, filesets = _filesets(settings, executor)
+    people, id_notes = _people(filesets, settings.id_delim)
+    files = tuple(fileset.calls for fileset in filesets)
+    paths = tuple(path for fileset in filesets for path in fileset.paths)
+    notes = (*(note for fileset in filesets for note in fileset.notes), *id_notes)
+    pieces = pl.concat(
+        fileset.snps.with_columns(file=pl.lit(at, pl.UInt16)).with_row_index("row")
+        for at, fileset in enumerate(filesets)
+    )
+    del filesets
+    # One column at a time, so that a table of ten million SNPs is never held twice.
+    columns = {name: pieces.drop_in_place(name).rechunk() for name in pieces.columns}
+    listed = pl.DataFrame(columns).with_row_index("index")
+    listed = listed.with_columns(_names(listed))
+    return Genotypes(source, listed, people, listed, files, paths=paths, notes=notes)
+
+
+def _wanted(settings: GenotypeInput) -> list[int]:
+    last = settings.autosomes or chromosomes.HUMAN_AUTOSOMES
+    wanted = chromosomes.parse_chromosomes(settings.chr)
+    return wanted or list(range(1, last + 1))
+
+
+def _filesets(settings: GenotypeInput, executor: Executor) -> tuple[str, list[Fileset]]:
     given = [name for name in FORMATS if getattr(settings, name) is not None]
     if len(given) != 1:
         flags = ", ".join(f"--{name}" for name in FORMATS)
         raise InputError(f"Name the genotypes with exactly one of: {flags}.")
-    ending, read = FORMATS[given[0]]
-    source = str(getattr(settings, given[0]))
-    if not Path(source + ending).exists():
-        source = source.removesuffix(ending)
-    wanted = chromosomes.parse_chromosomes(settings.chr)
-    if not wanted:
-        _check_species(source, chromosomes.chromosomes_on_disk(source, ending), settings)
-        wanted = list(range(1, (settings.autosomes or chromosomes.HUMAN_AUTOSOMES) + 1))
-    paths = chromosomes.chromosome_files(source, wanted, ending)
-    return source, [read(path) for path in paths.values()]
+    if settings.sample is not None and given != ["bgen"]:
+        raise InputError("--sample names the people of a BGEN file. Give --bgen, or drop --sample.")
+    source, ending = str(getattr(settings, given[0])), FORMATS[given[0]]
+    if given == ["bgen"] and (source.endswith(ending) or Path(source).is_file()):
+        ending = ""
+    if ending and not Path(source + ending).exists():
+        typed = next((end for end in (ending, *COMPANIONS) if source.endswith(end)), "")
+        source = source.removesuffix(typed)
+    if not settings.chr:
+        check_species(source, chromosomes.chromosomes_on_disk(source, ending), settings)
+    paths = chromosomes.chromosome_files(source, _wanted(settings), ending)
+    samples = chromosomes.chromosome_files(settings.sample or "", _wanted(settings))
+
+    def read(chrom: int | None) -> Fileset:
+        if given == ["bgen"]:
+            sample = samples.get(chrom) or next(iter(samples.values()))
+            return read_bgen(paths[chrom], sample if settings.sample else None)
+        return {"bfile": read_plink, "pfile": read_pgen, "vcf": read_vcf}[given[0]](paths[chrom])
+
+    return source, list(executor.map(read, list(paths), "Reading genotypes"))
 
 
-def _check_species(source: str, numbers: list[int], settings: GenotypeInput) -> None:
-    if settings.autosomes is None and max(numbers, default=0) > chromosomes.HUMAN_CODES:
-        raise InputError(
-            f"{source}: it has a chromosome {max(numbers)}, so it is not human. "
-            "Give the number of autosomes with --autosomes."
-        )
-
-
-def _people(filesets: list[Fileset]) -> pl.DataFrame:
+def _people(filesets: list[Fileset], delimiter: str | None) -> tuple[pl.DataFrame, list[str]]:
     first, people = filesets[0].paths[-1], filesets[0].people
     if (twice := people.filter(people.is_duplicated()).unique(maintain_order=True)).height:
         raise InputError(
@@ -93,111 +109,54 @@ def _people(filesets: list[Fileset]) -> pl.DataFrame:
                 f"{fileset.paths[-1]}: its people differ from those of {first}. "
                 "Every chromosome's file must have the same people in the same order."
             )
-    return people
+    if filesets[0].pasted:
+        return _parted(first, people, delimiter)
+    if delimiter:
+        raise InputError(f"{first}: its IDs need no parting. Drop --id-delim.")
+    return people, []
 
 
-def _listed(filesets: list[Fileset]) -> pl.DataFrame:
-    parts = [
-        fileset.snps.with_columns(
-            chromosomes.chromosome_numbers(fileset.snps["chrom"]),
-            info=pl.col("info") if "info" in fileset.snps else pl.lit(None, pl.Float64),
-            file=pl.lit(at, pl.UInt16),
-        ).with_row_index("row")
-        for at, fileset in enumerate(filesets)
-    ]
-    snps = pl.concat(parts).with_row_index("index").with_columns(name=pl.col("id")).rechunk()
-    if snps["id"].n_unique() == snps.height and not (snps["id"] == ".").any():
-        return snps
-    unclear = pl.col("id").is_duplicated() | (pl.col("id") == ".")
-    place = pl.concat_str("chrom", "pos", "a2", "a1", separator=":")
-    snps = snps.with_columns(name=pl.when(unclear).then(place).otherwise("id"))
-    numbered = pl.concat_str("name", "index", separator="_")
-    first = pl.col("name").is_first_distinct()
-    return snps.with_columns(name=pl.when(first).then("name").otherwise(numbered))
-
-
-def _filter_people(genotypes: Genotypes, settings: GenotypeInput) -> Genotypes:
-    everyone, kept = genotypes.people, np.ones(genotypes.n_people, bool)
-    for path, wanted, reason in (
-        (settings.keep, True, "not in --keep"),
-        (settings.remove, False, "in --remove"),
-    ):
-        if path is not None:
-            dropped = kept & (people_in_list(path, everyone) != wanted)
-            kept &= ~dropped
-            count = counted(dropped.sum(), "person", "people")
-            genotypes = _noted(genotypes, f"{count} dropped: {reason}")
-    if kept.sum() < 3:
+def _parted(
+    path: Path, people: pl.DataFrame, delimiter: str | None
+) -> tuple[pl.DataFrame, list[str]]:
+    """FID and IID from one ID. Unasked, only where every ID is the same text twice."""
+    ids = people["iid"].to_list()
+    if delimiter is None:
+        halves = [name[: len(name) // 2] for name in ids]
+        if ids and ids == [f"{half}_{half}" for half in halves]:
+            note = f"{path}: IDs such as {ids[0]} are read as FID_IID (--id-delim '' stops that)"
+            return pl.DataFrame({"fid": halves, "iid": halves}), [note]
+    if not delimiter:
+        return people, []
+    parts = [name.split(delimiter) for name in ids]
+    if odd := [delimiter.join(pair) for pair in parts if len(pair) != 2 or not all(pair)]:
         raise InputError(
-            f"{genotypes.source}: {counted(kept.sum(), 'person is', 'people are')} left, and at "
-            "least 3 are needed. Check --keep and --remove."
+            f"{path}: --id-delim {delimiter} does not part every ID in two ({examples(odd)}). "
+            "Give another character, or drop the flag and use whole IDs as IIDs."
         )
-    return genotypes if kept.all() else genotypes.select_people(np.flatnonzero(kept))
+    return pl.DataFrame(parts, ["fid", "iid"], orient="row"), []
 
 
-def _filter_listed(genotypes: Genotypes, settings: GenotypeInput) -> Genotypes:
-    """The filters that need no calls."""
-    chrom = genotypes.snps["chrom"]
-    _check_species(genotypes.source, chrom.unique().to_list(), settings)
-    autosomal = chrom.is_between(1, settings.autosomes or chromosomes.HUMAN_AUTOSOMES)
-    genotypes = _keep(genotypes, autosomal.to_numpy(), "not on an autosome")
-    if wanted := chromosomes.parse_chromosomes(settings.chr):
-        genotypes = _keep(
-            genotypes, genotypes.snps["chrom"].is_in(wanted).to_numpy(), "not in --chr"
-        )
-    if settings.extract is not None:
-        named = snps_in_list(settings.extract, genotypes.snps, genotypes.listed)
-        genotypes = _keep(genotypes, named, "not in --extract")
-    if settings.exclude is not None:
-        named = snps_in_list(settings.exclude, genotypes.snps, genotypes.listed)
-        genotypes = _keep(genotypes, ~named, "in --exclude")
-    if settings.exclude_region:
-        inside = snps_in_regions(settings.exclude_region, genotypes.snps)
-        genotypes = _keep(genotypes, ~inside, "in --exclude-region")
-    if settings.min_info is not None:
-        info = genotypes.snps["info"]
-        if info.null_count() == len(info):
-            raise InputError(f"{genotypes.source}: it has no imputation scores. Drop --min-info.")
-        passing = (info >= settings.min_info).fill_null(True).to_numpy()
-        genotypes = _keep(genotypes, passing, "imputation score under --min-info")
-    return genotypes
+def _names(snps: pl.DataFrame) -> pl.Series:
+    """Each ID, or else position and alleles where the ID is `.` or is not the SNP's alone."""
+    names = snps["id"].alias("name")
+    unclear = _repeated(names) | (names == ".")
+    if not unclear.any():
+        return names
+    odd = snps.filter(unclear)
+    places = odd.select(pl.concat_str("chrom", "pos", "a2", "a1", separator=":")).to_series()
+    names = names.scatter(odd["index"], places)
+    repeats = snps.select("index", names).filter(_repeated(names))
+    later = repeats.filter(~pl.col("name").is_first_distinct())
+    return names.scatter(later["index"], later["name"] + "_" + later["index"].cast(pl.String))
 
 
-def _filter_frequency(
-    genotypes: Genotypes, settings: GenotypeInput, executor: Executor
-) -> Genotypes:
-    tasks = spans(genotypes.n_snps, max(1, CALLS_PER_TASK // genotypes.n_people))
-    parts = executor.map(partial(_moments, genotypes), tasks, "Counting alleles")
-    called, total, squares = np.hstack(list(parts))
-    missing = (genotypes.n_people - called).astype(np.int32)
-    freq = total / (2 * np.maximum(called, 1))
-    snps = genotypes.snps.with_columns(freq=pl.Series(freq), missing=pl.Series(missing))
-    varies = squares - 2 * freq * total > 1e-9 * np.maximum(squares, 1)
-    genotypes = _keep(replace(genotypes, snps=snps), varies, "monomorphic")
-    genotypes = _keep(genotypes, genotypes.maf >= settings.maf, "MAF under --maf")
-    alleles = 2 * (genotypes.n_people - genotypes.snps["missing"].to_numpy())
-    enough = genotypes.maf * alleles >= settings.mac - 1e-4
-    return _keep(genotypes, enough, "minor allele count under --mac")
-
-
-def _moments(genotypes: Genotypes, snps: slice) -> Matrix:
-    """Per SNP: the people called, the sum of their counts, and the sum of their squares."""
-    if genotypes.hard_calls:
-        return np.array(packed.moments(genotypes.packed(snps), genotypes.n_people))
-    values = genotypes.dosages(snps).astype(np.float64)
-    return np.array([(values >= 0).sum(1), np.nansum(values, 1), np.nansum(values**2, 1)])
-
-
-def _keep(genotypes: Genotypes, kept: Mask, reason: str) -> Genotypes:
-    if kept.all():
-        return genotypes
-    if not kept.any():
-        raise InputError(
-            f"{genotypes.source}: no SNP is left. The last {len(kept):,} were dropped: {reason}. "
-            "Check the file and the filters."
-        )
-    return _noted(genotypes.select(kept), f"{counted((~kept).sum(), 'SNP')} dropped: {reason}")
-
-
-def _noted(genotypes: Genotypes, note: str) -> Genotypes:
-    return replace(genotypes, notes=(*genotypes.notes, f"{genotypes.source}: {note}"))
+def _repeated(names: pl.Series) -> pl.Series:
+    """`is_duplicated` in less time and memory: sorted hashes point out the few to compare."""
+    hashes = names.hash()
+    ordered = np.sort(hashes.to_numpy())
+    shared = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+    suspects = hashes.is_in(shared.implode()).arg_true()
+    repeated = np.zeros(len(names), bool)
+    repeated[suspects.to_numpy()] = names.gather(suspects).is_duplicated().to_numpy()
+    return pl.Series(repeated)

@@ -12,7 +12,8 @@ from herit.core.errors import InputError, examples
 from herit.core.genotypes import Genotypes
 from herit.core.settings import Location
 from herit.formats.chromosomes import chromosome_numbers
-from herit.formats.table import Field, is_number, open_table
+from herit.formats.fileset import NO_FID
+from herit.formats.table import Field, Table, is_number, open_table
 
 SNP_HEADERS = ("SNP", "RSID", "ID", "PREDICTOR", "SNPID", "MARKERNAME", "VARIANT_ID")
 REGION = re.compile(r"(?:chr)?(\d+):(\d+)-(\d+)", re.I)
@@ -21,13 +22,24 @@ REGION = re.compile(r"(?:chr)?(\d+):(\d+)-(\d+)", re.I)
 def snps_in_list(path: Location, snps: pl.DataFrame, listed: pl.DataFrame) -> Mask:
     """Which of `snps` a list of IDs names. `listed` holds the SNPs before any filter."""
     table = open_table(path, lambda cells: any(cell.upper() in SNP_HEADERS for cell in cells))
-    bim = table.header is None and table.width == 6 and is_number(table.sample[0][3])
-    ids = table.read({"id": Field(table.find(*SNP_HEADERS) or int(bim), required=True)})["id"]
-    named = pl.col("id").is_in(ids.implode()) | pl.col("name").is_in(ids.implode())
+    fields = {str(at): Field(at) for at in _id_columns(table)}
+    ids = pl.concat(table.read(fields).drop("line").get_columns()).drop_nulls()
+    usable = ids.filter(ids != ".").implode()
+    named = pl.col("id").is_in(usable) | pl.col("name").is_in(usable)
     found = snps.select(named).to_series().to_numpy()
     if not found.any() and not listed.select(named.any()).item():
-        raise _no_snp_matches(path, ids, listed)
+        raise no_snp_matches(path, ids, listed)
     return found
+
+
+def _id_columns(table: Table) -> list[int]:
+    """Without a header, any word may be an ID, as in PLINK. Numbers after the first are not."""
+    if table.header:
+        return [table.find(*SNP_HEADERS) or 0]
+    first = table.sample[0][: table.width]
+    if len(first) == 6 and is_number(first[3]):  # a .bim file
+        return [1]
+    return [at for at, cell in enumerate(first) if at == 0 or not is_number(cell)]
 
 
 def read_weights(path: Location, genotypes: Genotypes) -> tuple[Vector, int]:
@@ -43,11 +55,12 @@ def read_weights(path: Location, genotypes: Genotypes) -> tuple[Vector, int]:
         raise table.error(repeated["line"][0], 0, problem)
     joined = genotypes.snps.select("name").join(rows, "name", "left", maintain_order="left")
     if joined["weight"].null_count() == joined.height:
-        raise _no_snp_matches(path, rows["name"], genotypes.snps)
+        raise no_snp_matches(path, rows["name"], genotypes.snps)
     return joined["weight"].fill_null(0).to_numpy(), joined["weight"].null_count()
 
 
-def _no_snp_matches(path: Location, ids: pl.Series, snps: pl.DataFrame) -> InputError:
+def no_snp_matches(path: Location, ids: pl.Series, snps: pl.DataFrame) -> InputError:
+    """The error for a file whose IDs are all foreign to the genotypes."""
     return InputError(
         f"{path}: none of its SNPs ({examples(ids)}) is in the genotypes "
         f"({examples(snps['name'])}). Use the same style of ID in both."
@@ -55,7 +68,7 @@ def _no_snp_matches(path: Location, ids: pl.Series, snps: pl.DataFrame) -> Input
 
 
 def people_in_list(path: Location, people: pl.DataFrame) -> Mask:
-    """Which of `people` a list names: by FID and IID, or by IID where it has no FID."""
+    """Which of `people` a list names: by FID and IID, or by IID where either has no FID."""
     table = open_table(path, lambda cells: "IID" in (c.lstrip("#").upper() for c in cells))
     if table.header:
         columns = {"fid": table.find("FID"), "iid": table.find("IID")}
@@ -63,7 +76,9 @@ def people_in_list(path: Location, people: pl.DataFrame) -> Mask:
         columns = {"fid": 0, "iid": 1} if table.width > 1 else {"iid": 0}
     fields = {name: Field(at, required=True) for name, at in columns.items() if at is not None}
     named = table.read(fields).drop("line")
-    found = people.with_row_index().join(named, list(fields), "semi")["index"].to_numpy()
+    with_fid = "fid" in fields and not any((t["fid"] == NO_FID).all() for t in (named, people))
+    on = ["fid", "iid"] if with_fid else ["iid"]
+    found = people.with_row_index().join(named, on, "semi")["index"].to_numpy()
     if not len(found):
         raise InputError(
             f"{path}: none of its people ({examples(map(' '.join, named.iter_rows()))}) is in the "
@@ -76,11 +91,17 @@ def snps_in_regions(regions: Sequence[Location], snps: pl.DataFrame) -> Mask:
     """Which of `snps` lie in any region: `chr:from-to`, or a file of such three columns."""
     chrom, pos = snps["chrom"].to_numpy(), snps["pos"].to_numpy()
     inside = np.zeros(snps.height, bool)
+    by_chromosome: dict[int, list[tuple[int, int]]] = {}
     for region in regions:
         for number, start, end in _regions(str(region)):
             if start > end:
                 raise InputError(f"--exclude-region {region}: {start} is after {end}. Swap them.")
-            inside |= (chrom == number) & (pos >= start) & (pos <= end)
+            by_chromosome.setdefault(number, []).append((start, end))
+    for number, bounds in by_chromosome.items():
+        starts, ends = np.sort(bounds, axis=0).T
+        own = np.flatnonzero(chrom == number)
+        # A SNP is in a region if more of them have started than have ended.
+        inside[own] = np.searchsorted(starts, pos[own], "right") > np.searchsorted(ends, pos[own])
     return inside
 
 
@@ -95,4 +116,6 @@ def _regions(region: str) -> list[tuple[int, ...]]:
     table = open_table(region, lambda cells: len(cells) > 2 and not is_number(cells[1]))
     bounds = {"start": Field(1, "integer", True), "end": Field(2, "integer", True)}
     rows = table.read({"chrom": Field(0, required=True), **bounds}).drop("line")
+    if ".bed" in Path(region.lower()).suffixes:  # BED intervals count from 0, and lack their end
+        rows = rows.filter(pl.col("start") != pl.col("end")).with_columns(pl.col("start") + 1)
     return rows.with_columns(chromosome_numbers(rows["chrom"])).rows()

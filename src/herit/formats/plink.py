@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,13 @@ from herit.core import packed
 from herit.core.arrays import Bytes, Index, Matrix
 from herit.core.errors import InputError
 from herit.core.settings import Location
-from herit.formats.fileset import Fileset
+from herit.formats.fileset import NO_FID, Fileset, damaged, first_bytes, snp_table
 from herit.formats.output import atomic, output_path, write_frame
 from herit.formats.table import Field, is_number, open_table
 
 MAGIC = b"\x6c\x1b\x01"
+SNPS_TO_CHECK = 256
+MOST_READS = 256  # beyond this many runs of rows, mapping the file is cheaper than reading each
 BIM = {
     "chrom": Field(0, required=True),
     "id": Field(1, required=True),
@@ -28,16 +31,16 @@ BIM = {
 
 @dataclass(frozen=True)
 class BedFile:
-    """The calls of a `.bed` file. It is mapped for each read, so none of it stays in memory."""
+    """The calls of a `.bed` file. It is opened for each read, so none of it stays in memory."""
 
     path: Path
     n_snps: int
     n_people: int
     hard_calls: bool = True
+    owner: object = None  # keeps a scratch file at `path` from being deleted
 
     def packed(self, rows: Index, people: Index | None) -> Bytes:
-        shape = (self.n_snps, packed.row_bytes(self.n_people))
-        calls = np.asarray(np.memmap(self.path, np.uint8, "r", len(MAGIC), shape)).take(rows, 0)
+        calls = self.stored(rows)
         if people is not None:
             return packed.select_people(calls, people)
         calls[:, -1] &= 0xFF >> 2 * (-self.n_people % 4)  # writers differ in how they pad
@@ -47,33 +50,52 @@ class BedFile:
         count = self.n_people if people is None else len(people)
         return packed.unpack(self.packed(rows, people), count)
 
+    def stored(self, rows: Index) -> Bytes:
+        """Some rows as the file has them."""
+        width = packed.row_bytes(self.n_people)
+        starts = np.flatnonzero(np.diff(rows.astype(np.int64), prepend=-2) != 1)
+        if len(starts) > MOST_READS:
+            whole = np.memmap(self.path, np.uint8, "r", len(MAGIC), (self.n_snps, width))
+            return np.asarray(whole).take(rows, 0)
+        calls = np.empty((len(rows), width), np.uint8)
+        with self.path.open("rb") as file:
+            for start, stop in pairwise([*starts.tolist(), len(rows)]):
+                file.seek(len(MAGIC) + int(rows[start]) * width)
+                if file.readinto(calls[start:stop].data) != (stop - start) * width:
+                    raise damaged(self.path, "it shrank while it was being read")
+        return calls
+
 
 def read_plink(bed: Path) -> Fileset:
     """The fileset that a `.bed` file belongs to."""
     bim, fam = bed.with_suffix(".bim"), bed.with_suffix(".fam")
-    if not bed.is_file():
-        raise InputError(f"{bed}: there is no such file. Give --bfile the path without .bed.")
+    if not MAGIC.startswith(first_bytes(bed, len(MAGIC))):
+        raise InputError(
+            f"{bed}: it is not a SNP-major PLINK 1 .bed file. Write it again with plink --make-bed."
+        )
     snps = open_table(bim, lambda cells: len(cells) > 5 and not is_number(cells[3]))
     if snps.width != len(BIM):
         raise InputError(
             f"{bim}: it has {snps.width} columns, not 6 (chromosome, ID, cM, position and two "
             "alleles). Write it again with plink --make-bed."
         )
-    listed = snps.read(BIM).drop("line")
-    family = open_table(fam, lambda cells: "IID" in map(str.upper, cells[1:2]))
-    people = family.read({"fid": Field(0, required=True), "iid": Field(1, required=True)})
-    _check_bed(bed, listed.height, people.height)
+    listed, people = snp_table(snps.batches(BIM)), read_people(fam)
     calls = BedFile(bed, listed.height, people.height)
-    return Fileset(listed, people.drop("line"), calls, (bed, bim, fam))
+    _check_size(bed, listed.height, people.height)
+    _check_last_byte(calls, fam)
+    return Fileset(listed, people, calls, (bed, bim, fam))
 
 
-def _check_bed(bed: Path, n_snps: int, n_people: int) -> None:
-    with bed.open("rb") as file:
-        start = file.read(len(MAGIC))
-    if not MAGIC.startswith(start):
-        raise InputError(
-            f"{bed}: it is not a SNP-major PLINK 1 .bed file. Write it again with plink --make-bed."
-        )
+def read_people(path: Path) -> pl.DataFrame:
+    """`fid` and `iid` from a `.fam` or `.psam` file."""
+    table = open_table(path, lambda cells: "IID" in (c.lstrip("#").upper() for c in cells[:2]))
+    iid = table.find("IID") if table.header else 1
+    ids = {"fid": Field(0, required=True), "iid": Field(iid or 0, required=True)}
+    people = table.read(ids).drop("line")
+    return people if iid else people.with_columns(fid=pl.lit(NO_FID))
+
+
+def _check_size(bed: Path, n_snps: int, n_people: int) -> None:
     size, expected = bed.stat().st_size, len(MAGIC) + n_snps * packed.row_bytes(n_people)
     if size != expected:
         cause = "It is truncated, or the" if size < expected else "The"
@@ -81,6 +103,33 @@ def _check_bed(bed: Path, n_snps: int, n_people: int) -> None:
             f"{bed}: it has {size:,} bytes, but {n_snps:,} SNPs and {n_people:,} people need "
             f"{expected:,}. {cause} .bim or .fam does not belong to it. Copy all three again."
         )
+
+
+def _check_last_byte(calls: BedFile, fam: Path) -> None:
+    """Four people share a byte, so a `.fam` file can be a few rows off and still fit the size.
+
+    With too few rows, the padding at the end of each SNP holds calls. With too many, the last
+    person has two copies of allele 1 at every SNP, which is how padding reads.
+    """
+    rows = np.unique(np.linspace(0, calls.n_snps - 1, SNPS_TO_CHECK).astype(int))
+    stored = calls.stored(rows)
+    codes = packed.PAIRS_OF_BYTE[stored[:, -1]]
+    used = (calls.n_people - 1) % 4 + 1
+    if np.ptp(codes[:, used:], axis=0).any():
+        problem = "calls for more people than"
+    elif len(rows) == SNPS_TO_CHECK and not codes[:, used - 1].any() and _seldom_two(stored):
+        problem = "no calls for the last of"
+    else:
+        return
+    raise InputError(
+        f"{calls.path}: it has {problem} the {calls.n_people:,} in {fam.name}. Use the .fam file "
+        "that was written with it, and drop people with --remove."
+    )
+
+
+def _seldom_two(stored: Bytes) -> bool:
+    """Whether under half of the calls are two copies of allele 1, judged by the first people."""
+    return stored.shape[1] > 1 and (packed.PAIRS_OF_BYTE[stored[:, :-1][:, :64]] == 0).mean() < 0.5
 
 
 def write_plink(
