@@ -4,13 +4,176 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from herit.cli.options import Out
+from herit.cli.options import Gwas, Models, Out, Seed
+from herit.core.errors import InputError
 from herit.core.fit import Results
-from herit.core.settings import GenotypeInput
-from herit.summary.settings import ThinOptions
+from herit.core.settings import GenotypeInput, ModelOptions
+from herit.formats.gwas.settings import GwasOptions
+from herit.summary.ldsc.settings import ScoreInput
+from herit.summary.settings import RegressionOptions, SumHerOptions, ThinOptions
 
 if TYPE_CHECKING:
+    from herit.workflows.regressions import Reference
     from herit.workflows.run import Run
+
+TaggingPath = Annotated[
+    str | None,
+    typer.Option(
+        "--tagging", help="A folder from `herit tagging`, or LDAK's .tagging file.", metavar="PATH"
+    ),
+]
+
+
+def demo(out: Out, run: "Run", seed: Seed = 1) -> Results:
+    """Simulate a panel and GWAS under a known model, and rank the models on them.
+
+    Example: herit demo --out demo
+    """
+    from herit.workflows.demo import demo
+
+    return demo(out, seed=seed, run=run)
+
+
+def models(run: "Run") -> Results:
+    """List the heritability models, with formula, needs and source.
+
+    Example: herit models
+    """
+    from herit.workflows.tagging import models
+
+    return models()
+
+
+def compare(
+    gwas: Gwas,
+    out: Out,
+    genotypes: GenotypeInput,
+    scores: ScoreInput,
+    model_options: ModelOptions,
+    gwas_options: GwasOptions,
+    regression: RegressionOptions,
+    options: SumHerOptions,
+    run: "Run",
+    tagging: TaggingPath = None,
+    models: Models = None,
+) -> Results:
+    """Fit every model that the inputs allow, and rank them by logl, AIC and prediction.
+
+    Example: herit compare height.gz bmi.gz --bfile panel@ --annot baselineLD.@.annot.gz --out rank
+    """
+    from herit.workflows.sumher import compare
+
+    return compare(
+        gwas,
+        _reference(genotypes, scores, tagging, run),
+        models or (),
+        model_options=model_options,
+        gwas_options=gwas_options,
+        regression=regression,
+        options=options,
+        out=out,
+        run=run,
+    )
+
+
+def sumher(
+    gwas: Gwas,
+    out: Out,
+    genotypes: GenotypeInput,
+    scores: ScoreInput,
+    model_options: ModelOptions,
+    gwas_options: GwasOptions,
+    regression: RegressionOptions,
+    options: SumHerOptions,
+    run: "Run",
+    tagging: TaggingPath = None,
+    models: Models = None,
+    per_snp: Annotated[
+        bool, typer.Option("--per-snp", help="Write each SNP's expected h2. Needs the panel.")
+    ] = False,
+) -> Results:
+    """Estimate h2, confounding, enrichments and alpha from summary statistics.
+
+    Example: herit sumher height.gz --bfile panel@ --model ldak-thin --out height
+    """
+    from herit.workflows.sumher import sumher
+
+    if per_snp and not genotypes.given():
+        raise InputError("--per-snp needs the panel's SNPs. Give the panel too, as with --bfile.")
+    return sumher(
+        gwas,
+        _reference(GenotypeInput() if per_snp and tagging else genotypes, scores, tagging, run),
+        models or (),
+        model_options=model_options,
+        gwas_options=gwas_options,
+        regression=regression,
+        options=options,
+        per_snp=genotypes if per_snp else None,
+        out=out,
+        run=run,
+    )
+
+
+def screen(
+    gwas: Gwas,
+    candidates: Annotated[
+        list[str], typer.Option(help="Annotations to test, as for --annot.", metavar="PATH")
+    ],
+    out: Out,
+    genotypes: GenotypeInput,
+    model_options: ModelOptions,
+    gwas_options: GwasOptions,
+    regression: RegressionOptions,
+    options: SumHerOptions,
+    run: "Run",
+    models: Models = None,
+) -> Results:
+    """Add each candidate annotation in turn to a base model, and test it.
+
+    Example: herit screen scz.gz --bfile panel@ --model ldak-thin --candidates cells.annot --out scz
+    """
+    from herit.workflows.screen import screen
+
+    return screen(
+        gwas,
+        genotypes,
+        models or (),
+        candidates,
+        model_options=model_options,
+        gwas_options=gwas_options,
+        regression=regression,
+        options=options,
+        out=out,
+        run=run,
+    )
+
+
+def tagging(
+    out: Out,
+    genotypes: GenotypeInput,
+    model_options: ModelOptions,
+    regression: RegressionOptions,
+    run: "Run",
+    models: Models = None,
+    export_ldak: Annotated[
+        bool, typer.Option("--export-ldak", help="Also write OUT.MODEL.tagging, which LDAK reads.")
+    ] = False,
+) -> Results:
+    """Make one pass over LD for any number of models. Writes the folder OUT.tagging.
+
+    Example: herit tagging --bfile panel@ --model gcta ldak-thin --regression-snps hm3.txt --out eur
+    """
+    from herit.workflows.tagging import tagging
+
+    return tagging(
+        genotypes,
+        models or (),
+        model_options,
+        regression,
+        export_ldak=export_ldak,
+        out=out,
+        run=run,
+    )
 
 
 def thin(genotypes: GenotypeInput, options: ThinOptions, out: Out, run: "Run") -> Results:
@@ -40,4 +203,26 @@ def weights(
     return panel.weights(genotypes, weight_snps=weight_snps, out=out, run=run)
 
 
-COMMANDS = (thin, weights)
+def _reference(
+    genotypes: GenotypeInput, scores: ScoreInput, tagging: str | None, run: "Run"
+) -> "Reference":
+    """The one source of LD that the flags name. Of a panel's filters, `--chr` suits any."""
+    if genotypes.given() == ["chr"] and (scores.given() or tagging):
+        from herit.workflows.reference import open_tagging
+
+        _reference(GenotypeInput(), scores, tagging, run)
+        return open_tagging(tagging or scores, genotypes.chr, run=run)
+    given: dict[str, GenotypeInput | ScoreInput | str] = {
+        group.flags()[group.given()[0]][1]: group for group in (genotypes, scores) if group.given()
+    }
+    given |= {} if tagging is None else {"--tagging": tagging}
+    if len(given) != 1:
+        problem = f"{' and '.join(given)} do not go together." if given else "There is no LD."
+        raise InputError(
+            f"{problem} Give one reference: a panel (--bfile and its filters), a tagging "
+            "(--tagging), or LDSC's scores (--ref-ld-chr with --w-ld-chr)."
+        )
+    return next(iter(given.values()))
+
+
+COMMANDS = (demo, models, compare, sumher, screen, tagging, thin, weights)

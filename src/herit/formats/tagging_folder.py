@@ -16,7 +16,7 @@ import polars as pl
 
 from herit.core.arrays import Vector
 from herit.core.design import Column, Design, Factor, Family, Product
-from herit.core.errors import InputError
+from herit.core.errors import InputError, examples
 from herit.core.tagging import CategorySums, TaggedChromosome, Tagging, TaggingHeader
 from herit.core.version import VERSION
 from herit.core.window import Window
@@ -81,8 +81,8 @@ def check_replaceable(folder: Path) -> None:
         )
 
 
-def read_tagging(folder: Path) -> Tagging:
-    """Open a tagging folder. `T` stays on disk until a model asks for it."""
+def read_tagging(folder: Path, chromosomes: Sequence[int] = ()) -> Tagging:
+    """Open a tagging folder, or some of its chromosomes. `T` stays on disk until it is needed."""
     with _undamaged(folder / MANIFEST):
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] > FORMAT_VERSION:
@@ -101,7 +101,9 @@ def read_tagging(folder: Path) -> Tagging:
             notes=tuple(manifest["notes"]),
         )
         counts = {int(chrom): count for chrom, count in manifest["regression_snps"].items()}
-    parts = (_read_chromosome(folder, header, chrom, count) for chrom, count in counts.items())
+    if absent := [chrom for chrom in chromosomes if chrom not in counts]:
+        raise InputError(f"{folder}: it has no chromosome {examples(absent)}. Check --chr.")
+    parts = (_read_chromosome(folder, header, c, counts[c]) for c in sorted(chromosomes or counts))
     return Tagging.joined(str(folder), header, parts)
 
 

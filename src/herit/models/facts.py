@@ -25,7 +25,7 @@ from herit.models.columns import ModelColumns
 from herit.models.model import MissingAnnotations
 from herit.models.roles import Role, annotation_roles, plain_name
 
-ANNOTATION = "annotation:"
+ANNOTATION, CANDIDATE = "annotation:", "candidate:"
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class SnpFacts:
     defaults: Defaults
     executor: Executor
     notes: list[str] = field(default_factory=list)
+    _candidates: dict[str, pl.Series] = field(default_factory=dict)
 
     @property
     def window(self) -> Window:
@@ -86,6 +87,20 @@ class SnpFacts:
             raise MissingAnnotations(f"{kind} annotation, and --annot has none. Add one.")
         return found
 
+    def candidates(self, source: ModelOptions) -> list[Column]:
+        """The annotations of other files, as columns that no model takes up by itself."""
+        own = SnpFacts(self.genotypes, source, self.defaults, self.executor, self.notes)
+        found = []
+        for column in own._roles:
+            self._candidates[CANDIDATE + column.name] = own.fact(ANNOTATION + column.name)
+            factors = (Factor(CANDIDATE + column.name),)
+            found.append(Column(column.name, factors, column.category and factors))
+        if not found:
+            raise InputError(
+                f"--candidates {source.annot[0]}: it has only a base column. Check it."
+            )
+        return found
+
     @cached_property
     def maf_bins(self) -> list[Column]:
         edges = self.options.maf_bins or self.defaults.maf_bins
@@ -120,7 +135,9 @@ class SnpFacts:
         if name.startswith(ANNOTATION):
             name = name.removeprefix(ANNOTATION)
             return next(f.values[name] for f in self.annotations if name in f.values.columns)
-        return pl.Series(getattr(self, name))
+        return (
+            self._candidates[name] if name in self._candidates else pl.Series(getattr(self, name))
+        )
 
     @property
     def maf(self) -> Vector:

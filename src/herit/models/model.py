@@ -16,7 +16,11 @@ WEIGHT, THIN, INFO = Factor("weight"), Factor("thin"), Factor("info")
 
 
 class MissingAnnotations(InputError):
-    """A model needs annotations that were not given."""
+    """A model needs annotations that were not given. `need` says which, and how to give them."""
+
+    def __init__(self, need: str, model: str = "") -> None:
+        super().__init__(f"The model {model} needs {need}")
+        self.need = need
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Model:
             if self.one_of:
                 variants = {extra.name: [*variants[None], extra] for extra in self.one_of(facts)}
         except MissingAnnotations as lack:
-            raise MissingAnnotations(f"The model {self.name} needs {lack}") from None
+            raise MissingAnnotations(lack.need, self.name) from None
         fixed = self.alpha if facts.options.alpha is None else facts.options.alpha
         designs = [
             Design(tuple(times(INFO, columns) if facts.options.info else columns), alpha, variant)

@@ -87,15 +87,15 @@ class Likelihood:
         tagged = np.concatenate([theta[1:] @ self.tagged[:, at].astype(float) for at in parts])
         return theta[0] * self.confounder[snps] + self.n[snps] * tagged
 
-    def derivatives(self, expected: Vector, curvature: Curvature | None) -> Derivatives:
-        """The derivatives at the given `E`. Without `curvature`, the information is left as 0."""
+    def derivatives(self, expected: Vector, curvature: Curvature) -> Derivatives:
+        """The derivatives at the given `E`, with the observed information or its expectation."""
         per_task = max(1, VALUES_PER_TASK * len(self.blocks) // (self.size * len(self.n)))
         tasks = [self.blocks[group] for group in spans(len(self.blocks), per_task)]
         done = self.executor.map(partial(self._derivatives, expected, curvature), tasks)
         return Derivatives(*map(np.concatenate, zip(*done, strict=True)))
 
     def _derivatives(
-        self, expected: Vector, curvature: Curvature | None, blocks: Sequence[slice]
+        self, expected: Vector, curvature: Curvature, blocks: Sequence[slice]
     ) -> tuple[Vector, Matrix, Matrix]:
         logl, gradient = np.zeros(len(blocks)), np.zeros((len(blocks), self.size))
         information = np.zeros((len(blocks), self.size, self.size))
@@ -112,8 +112,7 @@ class Likelihood:
                 x = np.empty((self.size, at.stop - at.start))
                 x[0], x[1:] = first[at], tagged[:, at]
                 gradient[b] += x @ slope[at]
-                if curvature:
-                    information[b] += (x * bend[at]) @ x.T
+                information[b] += (x * bend[at]) @ x.T
         return logl, gradient, information
 
 

@@ -114,24 +114,29 @@ def without_large_effects(
     return replace(regression.select(kept, note), large_effect_h2=total)
 
 
-def on_stored_tagging(regression: Regression, tagging: Tagging, weighted: bool) -> Regression:
-    """Check how much of a tagging the trait covers, since its `u` was made for all of it."""
+def with_extent_noted(regression: Regression, snps: pl.DataFrame, source: str) -> Regression:
+    """Say so where h2 covers chromosomes of the reference that the trait has no SNP on."""
+    edges = [0, *(run.stop for run in chromosome_runs(snps))]
+    fitted = np.diff(np.searchsorted(regression.rows, edges))
+    if fitted.all():
+        return regression
+    note = (
+        f"{regression.trait}: it has SNPs on {np.count_nonzero(fitted)} of the {len(fitted)} "
+        f"chromosomes of {source}, and h2 is extrapolated to all. --chr keeps it to some"
+    )
+    return replace(regression, notes=(*regression.notes, note))
+
+
+def with_coverage_checked(regression: Regression, tagging: Tagging) -> Regression:
+    """Check how much of a stored tagging the trait covers, since its `u` was made for all of it."""
     stretch = genome_places(tagging.snps, tagging.window, gap=1).astype(np.int64)
     touched = np.bincount(stretch[regression.rows], minlength=stretch[-1] + 1) > 0
     coverage = len(regression.rows) / touched[stretch].sum()
-    notes = list(regression.notes)
-    chromosomes = chromosome_runs(tagging.snps)
-    fitted = np.diff(np.searchsorted(regression.rows, [0, *(run.stop for run in chromosomes)]))
-    if not fitted.all():
-        notes.append(
-            f"{regression.trait}: it has SNPs on {np.count_nonzero(fitted)} of the "
-            f"{len(chromosomes)} chromosomes of {tagging.source}, and h2 is extrapolated to all"
-        )
-    covered = coverage >= LEAST_COVERAGE or not weighted
-    if not covered:
-        notes.append(
-            f"{regression.trait}: it has {coverage:.0%} of the SNPs of {tagging.source} where it "
-            "has any, so logl and AIC are not given; h2 is still valid. To get them, give the "
-            "panel in place of the tagging, or tag with this GWAS as --regression-snps"
-        )
-    return replace(regression, covered=covered, notes=tuple(notes))
+    if coverage >= LEAST_COVERAGE:
+        return regression
+    note = (
+        f"{regression.trait}: it has {coverage:.0%} of the SNPs of {tagging.source} where it has "
+        "any, so logl and AIC are not given; h2 is still valid. To get them, give the panel in "
+        "place of the tagging, or tag with this GWAS as --regression-snps"
+    )
+    return replace(regression, covered=False, notes=(*regression.notes, note))

@@ -1,12 +1,12 @@
 """Maximum likelihood and weighted least squares for SumHer, with a one-step jackknife."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from herit.core.arrays import Mask, Matrix, Vector
-from herit.summary.likelihood import Derivatives, Likelihood
+from herit.summary.likelihood import Derivatives, Likelihood, floored
 
 MOST_STEPS = 200
 MOST_HALVINGS = 30
@@ -32,21 +32,25 @@ class Solution:
     deleted_logl: Vector
 
 
-def maximum_likelihood(likelihood: Likelihood, start: Solution | None = None) -> Solution:
-    """Climb from the null model, or from `start`, by Newton steps that never lower logl."""
-    if start is None:
-        # At E = 1 the expected information is the columns' weighted Gram matrix.
-        theta, expected = np.zeros(likelihood.size), np.ones(len(likelihood.n))
-        here = likelihood.derivatives(expected, "expected")
-        free = independent_columns(here.information.sum(0))
-    else:
-        theta, free, expected = start.theta, start.free, 1 + likelihood.excess(start.theta)
-        here = likelihood.derivatives(expected, "observed")
+def maximum_likelihood(
+    likelihood: Likelihood, start: Vector | None = None, tolerance: float = CONVERGED_GAIN
+) -> Solution:
+    """Climb from the null model, or from `start`, by Newton steps that never lower logl.
+
+    It has converged when the next step promises a gain under `tolerance`.
+    """
+    theta = np.zeros(likelihood.size) if start is None else start
+    expected = np.ones(len(likelihood.n)) if start is None else 1 + likelihood.excess(start)
+    # The expected information is a weighted Gram matrix, so it shows which columns can be fitted.
+    here = likelihood.derivatives(expected, "expected")
+    free = independent_columns(here.information.sum(0))
+    if theta[~free].any():
+        return maximum_likelihood(likelihood, None, tolerance)
     converged = False
     for number in range(MOST_STEPS):
         step = _newton_step(here, free)
         gain = np.inf if step is None else float(here.gradient.sum(0) @ step) / 2
-        if converged := gain < CONVERGED_GAIN and (number > 0 or start is not None):
+        if converged := gain < tolerance and number > 0:
             break
         for direction in _directions(likelihood, expected, free, step, gain):
             if moved := _line_search(likelihood, expected, direction):
@@ -61,9 +65,7 @@ def maximum_likelihood(likelihood: Likelihood, start: Solution | None = None) ->
 
 def weighted_least_squares(likelihood: Likelihood, expected: Vector) -> Solution:
     """LDSC's estimator: one regression of `S - 1` on `x`, with weights `1 / (2 u E^2)`."""
-    normal = normal_equations(likelihood, likelihood.chi2, expected)
-    free = independent_columns(normal.information.sum(0))
-    theta = _solve(normal.information.sum(0), normal.gradient.sum(0), free)
+    theta, free, normal = _regress(likelihood, likelihood.chi2, expected)
     residual = Derivatives(
         normal.logl, normal.gradient - normal.information @ theta, normal.information
     )
@@ -71,12 +73,19 @@ def weighted_least_squares(likelihood: Likelihood, expected: Vector) -> Solution
     return _jackknifed(theta, free, True, here, residual)
 
 
-def normal_equations(likelihood: Likelihood, response: Vector, expected: Vector) -> Derivatives:
-    """Per block, `x' W (response - 1)` and `x' W x`, with `W = 1 / (2 u E^2)`."""
-    # These are the derivatives of logl at E = 1, once the weights are divided by E^2.
-    weight = likelihood.weight / np.maximum(expected, 1) ** 2
-    weighted = Likelihood(**vars(likelihood) | {"chi2": response, "weight": weight})
-    return weighted.derivatives(np.ones(len(expected)), "expected")
+def closest_parameters(likelihood: Likelihood, expected: Vector) -> Vector:
+    """The `theta` that best mimics another model's `E`: exactly, if that one is nested."""
+    return _regress(likelihood, expected, expected)[0]
+
+
+def _regress(
+    likelihood: Likelihood, response: Vector, expected: Vector
+) -> tuple[Vector, Mask, Derivatives]:
+    # The normal equations are the derivatives of logl at E = 1, with the weights divided by E^2.
+    weighted = replace(likelihood, chi2=response, weight=likelihood.weight / floored(expected) ** 2)
+    normal = weighted.derivatives(np.ones(len(expected)), "expected")
+    free = independent_columns(normal.information.sum(0))
+    return _solve(normal.information.sum(0), normal.gradient.sum(0), free), free, normal
 
 
 def independent_columns(gram: Matrix) -> Mask:
@@ -117,7 +126,7 @@ def _directions(
 def _line_search(
     likelihood: Likelihood, expected: Vector, step: Vector
 ) -> tuple[Vector, Vector] | None:
-    """The longest of the step, its half, and so on, that raises logl, with the `E` that it gives."""
+    """The longest of the step, its half, and so on, that raises logl, and the `E` it gives."""
     logl, change = likelihood.value(expected), likelihood.excess(step)
     for length in 0.5 ** np.arange(MOST_HALVINGS):
         if likelihood.value(moved := expected + length * change) > logl:

@@ -97,7 +97,7 @@ def redundancy(
 ) -> list[Matrix]:
     """`u` for the SNPs of each set: the sum of r2 with the set's near SNPs, and at least 1."""
     union = np.logical_or.reduce(sets)
-    if not union.any():
+    if not np.any(union):
         return [np.zeros(0, np.float32) for _ in sets]
     member = np.array([chosen[union] for chosen in sets])
     sums = r2_sums(genotypes.select(union), window, partial(_indicators, member), executor)

@@ -1,22 +1,38 @@
 """Opening a tagging that the user brings."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from herit.core.errors import InputError
 from herit.core.settings import Location
 from herit.core.tagging import Tagging
+from herit.formats.chromosomes import parse_chromosomes
 from herit.formats.tagging_folder import SUFFIX, read_tagging
+from herit.summary.ldsc.settings import ScoreInput
+from herit.workflows.run import Run
 
 
-def open_tagging(location: Location) -> Tagging:
-    """A tagging folder, with or without its ending, or one of LDAK's `.tagging` files."""
-    path = Path(location)
-    if Path(f"{location}{SUFFIX}").exists() and not (path.suffix == SUFFIX and path.exists()):
-        path = Path(f"{location}{SUFFIX}")
+def open_tagging(
+    source: Location | ScoreInput, chromosomes: Sequence[str | int] = (), *, run: Run = Run()
+) -> Tagging:
+    """A tagging folder, with or without its ending, LDAK's `.tagging` file, or LDSC's scores.
+
+    With `chromosomes`, as in `["1-5", 22]`, both the fit and h2 cover only those.
+    """
+    wanted = parse_chromosomes([str(each) for each in chromosomes])
+    if isinstance(source, ScoreInput):
+        from herit.summary.ldsc.reference import tagging_from_scores
+
+        return tagging_from_scores(source, run.executor, wanted)
+    path = Path(source)
+    if Path(f"{source}{SUFFIX}").exists() and not (path.suffix == SUFFIX and path.exists()):
+        path = Path(f"{source}{SUFFIX}")
     if not path.exists():
-        raise InputError(f"--tagging {location}: there is no such folder or file. Check the path.")
+        raise InputError(f"--tagging {source}: there is no such folder or file. Check the path.")
     if path.is_dir():
-        return read_tagging(path)
+        return read_tagging(path, wanted)
+    if wanted:
+        raise InputError(f"{path}: LDAK's file has no sums per chromosome. Drop --chr.")
     from herit.formats.ldak import read_ldak_tagging
 
     return read_ldak_tagging(path)

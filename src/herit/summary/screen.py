@@ -1,0 +1,101 @@
+"""Testing candidate annotations, each added in turn to a base model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from herit.core.arrays import Vector
+from herit.core.design import Column, Design, Family
+from herit.core.errors import InputError
+from herit.summary.fitter import Fitter
+from herit.summary.sumher import SumHerFit, fit_variant
+
+SUFFIX = "+candidate"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CandidateTest:
+    """One candidate on top of the base model, for one trait.
+
+    `z` is `tau` over its jackknife SE, and `p` is one-sided, for `tau > 0`. `fdr` is over the
+    trait's candidates. `logl_gain` describes the fit, and is no test. A candidate that adds nothing
+    to the base model's columns has no `tau`.
+    """
+
+    trait: str
+    model: str
+    candidate: str
+    converged: bool
+    logl_gain: float | None = None
+    tau: float | None = None
+    tau_se: float | None = None
+    z: float | None = None
+    p: float | None = None
+    fdr: float | None = None
+    snp_share: float | None = None
+    enrichment: float | None = None
+    enrichment_se: float | None = None
+
+
+def with_candidates(base: Family, candidates: Sequence[Column]) -> Family:
+    """The base model with a variant per candidate, which takes any factor that all columns have.
+
+    So under `ldak`, a candidate's column is `w` times the annotation, as in `ldak+1fun`.
+    """
+    if len(base.variants()) > 1 or base.designs[0].variant is not None:
+        raise InputError(f"--model {base.name} picks among variants, so it cannot be the base.")
+    first, *others = base.designs[0].columns
+    shared = [f for f in first.factors if f.bounds is None and all(f in c.factors for c in others)]
+    designs = [
+        Design((*design.columns, added), design.alpha, column.name)
+        for column in candidates
+        for added in [replace(column, factors=(*column.factors, *shared))]
+        for design in base.designs
+    ]
+    return Family(base.name + SUFFIX, tuple(designs), base.fits_alpha)
+
+
+def screen_trait(
+    fitter: Fitter, base: Family, extended: Family
+) -> tuple[SumHerFit, list[CandidateTest]]:
+    """The base model's fit, and each candidate's test, in the order given."""
+    base_fit = fit_variant(fitter, base, base.designs[0])[0]
+    variants, tests = extended.variants(), []
+    for name, designs in variants.items():
+        fit = fit_variant(fitter, extended, designs[0])[0]
+        test = CandidateTest(
+            trait=fit.trait, model=base.name, candidate=str(name), converged=fit.converged
+        )
+        tests.append(_with_estimates(test, fit, base_fit) if fit.converged else test)
+        fitter.executor.report(f"Screening {fit.trait}", len(tests), len(variants))
+    tested = [at for at, test in enumerate(tests) if test.p is not None]
+    for at, fdr in zip(tested, false_discovery_rates([tests[at].p for at in tested]), strict=True):
+        tests[at] = replace(tests[at], fdr=float(fdr))
+    return base_fit, tests
+
+
+def false_discovery_rates(p_values: Sequence[float | None]) -> Vector:
+    """The least rate at which each test is a discovery (Benjamini and Hochberg 1995)."""
+    p = np.array(p_values, float)
+    order = np.argsort(-p)
+    rates = np.empty(len(p))
+    rates[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
+    return rates
+
+
+def _with_estimates(test: CandidateTest, fit: SumHerFit, base: SumHerFit) -> CandidateTest:
+    own = fit.components[-1]
+    test = replace(
+        test,
+        logl_gain=None if fit.logl is None or base.logl is None else fit.logl - base.logl,
+        tau=own.tau,
+        tau_se=own.tau_se,
+        snp_share=own.snp_share,
+        enrichment=own.enrichment,
+        enrichment_se=own.enrichment_se,
+    )
+    if own.tau is None or not own.tau_se or own.tau_p is None:
+        return test
+    one_sided = own.tau_p / 2 if own.tau > 0 else 1 - own.tau_p / 2
+    return replace(test, z=own.tau / own.tau_se, p=one_sided)

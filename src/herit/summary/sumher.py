@@ -1,0 +1,199 @@
+"""SumHer: heritability models fitted to summary statistics (Speed et al. 2020)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from herit.core.design import Design, Family
+from herit.core.errors import counted, examples
+from herit.core.fit import Fit
+from herit.core.jackknife import interval
+from herit.summary.alpha import Profile, profile_alpha
+from herit.summary.estimates import Estimates, components, number, one_sided_p, with_error
+from herit.summary.fitter import Fitter
+from herit.summary.loading import design_sums
+from herit.summary.solver import Solution
+
+INFLATION = {"additive": "intercept", "multiplicative": "scaling"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SumHerFit(Fit):
+    """`h2` covers the `n_h2_snps` SNPs with a MAF of at least `h2_maf`, and `h2_all` the panel.
+
+    `p` is one-sided, for `h2 > 0`. `logl_null` is logl with confounding alone. `alpha_bound` is
+    set where `alpha` is only a bound. `large_effect_h2` is what the lead SNPs of the loci that
+    were left out explain. `alpha_profile` holds pairs of alpha and logl.
+    """
+
+    p: float | None = None
+    h2_all: float | None = None
+    h2_all_se: float | None = None
+    h2_maf: float | None = None
+    n_h2_snps: int | None = None
+    large_effect_h2: float | None = None
+    intercept: float | None = None
+    intercept_se: float | None = None
+    scaling: float | None = None
+    scaling_se: float | None = None
+    alpha_se_curvature: float | None = None
+    alpha_bound: str | None = None
+    alpha_profile: tuple[tuple[float, float], ...] = ()
+    loco_r: float | None = None
+    loco_r_se: float | None = None
+    logl_null: float | None = None
+    mean_chi2: float | None = None
+    blocks: int | None = None
+
+
+@dataclass(frozen=True)
+class ModelFits:
+    """One model's fits, one per trait, and those of all its variants if it has several."""
+
+    chosen: list[SumHerFit]
+    variants: list[SumHerFit]
+
+
+def fit_models(
+    fitters: Sequence[Fitter], families: Sequence[Family], predict: bool = False
+) -> dict[str, ModelFits]:
+    """Each model for each trait. With `predict`, the fits have their `loco_r`."""
+    found = {}
+    report = fitters[0].executor.report
+    total = len(fitters) * sum(len(family.variants()) + predict for family in families)
+    done = iter(range(1, total + 1))
+    # Small models go first, so that each can be held against those that are nested in it.
+    for family in sorted(families, key=lambda family: len(family.designs[0].columns)):
+        by_variant = []
+        for designs in family.variants().values():
+            by_variant.append([])
+            for fitter in fitters:
+                by_variant[-1].append(fit_variant(fitter, family, designs[0]))
+                report("Fitting", next(done), total)
+        chosen = []
+        for fitter, (fit, design, _) in zip(fitters, max(by_variant, key=_merit), strict=True):
+            if predict:
+                fit = _with_prediction(fit, fitter, design)
+                report("Fitting", next(done), total)
+            chosen.append(fit)
+        others = [fit for fits in by_variant for fit, _, _ in fits if fit.variant is not None]
+        found[family.name] = ModelFits(chosen, others)
+    return {family.name: found[family.name] for family in families}
+
+
+def fit_variant(fitter: Fitter, family: Family, design: Design) -> tuple[SumHerFit, Design, float]:
+    """The fit of one variant, its design at the fitted alpha, and its logl, even if withheld."""
+    regression, sums = fitter.regression, fitter.tagging.h2_sums
+    fit = SumHerFit(
+        trait=regression.trait,
+        method="sumher",
+        model=family.name,
+        variant=design.variant,
+        n=fitter.mean_n,
+        n_snps=len(regression.rows),
+        h2_maf=fitter.tagging.h2_maf,
+        n_h2_snps=round(sums.counts[0]) if np.isfinite(sums.counts[0]) else None,
+        large_effect_h2=regression.large_effect_h2,
+        mean_chi2=float(regression.chi2.mean()),
+        blocks=len(fitter.blocks),
+    )
+    profile = None
+    if family.fits_alpha:
+        profile = profile_alpha(lambda alpha: fitter.solve(replace(design, alpha=alpha)))
+    if (profile is None) if family.fits_alpha else not fitter.solve(design).converged:
+        note = (
+            "the fit did not converge, so there is no estimate. The model may have too many "
+            "columns for these SNPs: try a smaller model, or --solver wls"
+        )
+        return replace(fit, converged=False, notes=(note,)), design, -np.inf
+    best = replace(design, alpha=profile.alpha) if profile else design
+    solution = fitter.solve(best)
+    fit = _with_estimates(fit, fitter, best, solution, profile)
+    return _with_alpha(fit, profile) if profile else fit, best, solution.logl
+
+
+def _merit(fits: Sequence[tuple[SumHerFit, Design, float]]) -> tuple[int, float]:
+    """A variant is as good as its logl over the traits, among those that converge as often."""
+    logls = [logl for fit, _, logl in fits if fit.converged]
+    return len(logls), sum(logls)
+
+
+def _estimates(fitter: Fitter, design: Design) -> Estimates:
+    multiplicative = fitter.options.confounding == "multiplicative"
+    return Estimates.of(fitter.solve(design), design_sums(fitter.tagging, design), multiplicative)
+
+
+def _with_estimates(
+    fit: SumHerFit, fitter: Fitter, design: Design, solution: Solution, profile: Profile | None
+) -> SumHerFit:
+    if profile:
+        parts = [_estimates(fitter, replace(design, alpha=alpha)) for alpha in profile.solutions]
+        estimates = Estimates.blended(parts, profile.weights)
+    else:
+        estimates = _estimates(fitter, design)
+    values = {"h2": estimates.h2, "h2_all": estimates.h2_all}
+    if name := INFLATION.get(fitter.options.confounding):
+        values[name] = estimates.inflation
+    if (factor := fitter.regression.liability_factor) is not None:
+        values["h2_liability"] = factor * estimates.h2
+    fields: dict[str, Any] = {}
+    for name, rows in values.items():
+        fields[name], fields[f"{name}_se"] = with_error(rows)
+    if fields["h2_se"] is not None:
+        bounds = interval(fields["h2"], fields["h2_se"], len(fitter.blocks))
+        fields["h2_low"], fields["h2_high"] = bounds
+    fitted = solution.free[1:]
+    k = int(fitted.sum()) + (profile is not None)
+    if fitter.regression.covered:
+        logl = solution.logl
+        fields |= {"logl": logl, "aic": 2 * k - 2 * logl, "logl_null": fitter.null_logl}
+    snp_share = design_sums(fitter.tagging, design).snp_share
+    return replace(
+        fit,
+        **fields,
+        k=k,
+        p=one_sided_p(estimates.h2),
+        alpha=number(design.alpha),
+        components=components(design.columns, estimates, snp_share, fitted),
+        notes=_notes(design, solution, float(estimates.h2[0])),
+    )
+
+
+def _notes(design: Design, solution: Solution, h2: float) -> tuple[str, ...]:
+    notes = []
+    if left := [c.name for c, on in zip(design.columns, solution.free[1:], strict=True) if not on]:
+        notes.append(
+            f"{counted(len(left), 'column')} left the fit, as all zero or a combination of "
+            f"earlier ones: {examples(left, len(left))}"
+        )
+    if h2 <= 0:
+        notes.append("h2 is not above 0, as happens by chance when a GWAS has little signal")
+    if h2 > 1:
+        notes.append("h2 is above 1. Check that N is right, and that the panel suits the GWAS")
+    return tuple(notes)
+
+
+def _with_alpha(fit: SumHerFit, profile: Profile) -> SumHerFit:
+    if fit.logl is not None:
+        points = sorted((alpha, each.logl) for alpha, each in profile.solutions.items())
+        fit = replace(fit, alpha_profile=tuple(points))
+    if profile.bound:
+        note = (
+            f"logl is highest at the edge of the grid, so alpha is {profile.bound} "
+            f"{profile.alpha:g}: a bound, not an estimate"
+        )
+        return replace(fit, alpha_bound=profile.bound, notes=(*fit.notes, note))
+    se = with_error(profile.alphas)[1]
+    return replace(fit, alpha_se=se, alpha_se_curvature=profile.curvature_se)
+
+
+def _with_prediction(fit: SumHerFit, fitter: Fitter, design: Design) -> SumHerFit:
+    if not fit.converged:
+        return fit
+    if (correlations := fitter.prediction(design)) is None:
+        note = "there is no loco_r, since a fit with part of the genome left out did not converge"
+        return replace(fit, notes=(*fit.notes, note))
+    loco_r, loco_r_se = with_error(correlations)
+    return replace(fit, loco_r=loco_r, loco_r_se=loco_r_se)

@@ -1,0 +1,107 @@
+"""`herit screen`: which candidate annotations add to a model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+
+from herit.core.design import Family
+from herit.core.errors import InputError, counted, examples
+from herit.core.fit import Results, Row
+from herit.core.settings import GenotypeInput, Location, ModelOptions
+from herit.core.tagging import Tagging
+from herit.formats.gwas.settings import GwasOptions
+from herit.models.catalogue import find_models
+from herit.models.facts import SnpFacts
+from herit.models.model import Model
+from herit.report.files import result_suffixes
+from herit.report.terminal import with_se
+from herit.summary.screen import CandidateTest, screen_trait, with_candidates
+from herit.summary.settings import RegressionOptions, SumHerOptions
+from herit.workflows.regressions import Request
+from herit.workflows.run import Run, finish, prepare_output
+
+MOST_SHOWN = 15
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScreenResults(Results):
+    """`fits` are those of the base model. `tests` are also the table `candidates`."""
+
+    tests: tuple[CandidateTest, ...] = ()
+
+    @property
+    def converged(self) -> bool:
+        return super().converged and all(test.converged for test in self.tests)
+
+
+def screen(
+    gwas: Sequence[Location] | Location,
+    genotypes: GenotypeInput,
+    model: Sequence[str],
+    candidates: Sequence[Location] | Location,
+    *,
+    model_options: ModelOptions = ModelOptions(),
+    gwas_options: GwasOptions = GwasOptions(),
+    regression: RegressionOptions = RegressionOptions(),
+    options: SumHerOptions = SumHerOptions(),
+    out: Location | None = None,
+    run: Run = Run(),
+) -> ScreenResults:
+    """Add each annotation in the `candidates` files in turn to one base model, and test it."""
+    base, *more = find_models(model)
+    if more:
+        raise InputError("screen takes one base model. Give one --model.")
+    source = replace(model_options, annot=candidates)  # type: ignore[arg-type]
+    request = Request(gwas, genotypes, model_options, gwas_options, regression, options, out, run)
+    request.check_outputs(result_suffixes(["candidates"]))
+    prepare_output(out, result_suffixes(["candidates"]), source)
+    with request.prepared(partial(_families, base, source)) as prepared:
+        screened = [screen_trait(fitter, *prepared.families) for fitter in prepared.fitters]
+    tests = [test for _, own in screened for test in own]
+    results = ScreenResults(
+        fits=tuple(fit for fit, _ in screened),
+        tests=tuple(tests),
+        notes=(*prepared.notes, *(note for _, own in screened for note in _notes(own))),
+        settings=prepared.settings | {"model": [base.name], "candidates": source.annot},
+        tables={"candidates": [asdict(test) for test in tests]},
+        shown=dict(_shown(own) for _, own in screened),
+    )
+    return finish(results, out, run)
+
+
+def _families(base: Model, source: ModelOptions, facts: SnpFacts | Tagging) -> list[Family]:
+    assert isinstance(facts, SnpFacts)
+    family = base.family(facts)
+    return [family, with_candidates(family, facts.candidates(source))]
+
+
+def _notes(tests: Sequence[CandidateTest]) -> list[str]:
+    reasons = {
+        "did not converge": [test.candidate for test in tests if not test.converged],
+        "added nothing to the model's columns, so had no test": [
+            test.candidate for test in tests if test.converged and test.tau is None
+        ],
+    }
+    return [
+        f"{tests[0].trait}: {counted(len(names), 'candidate')} {reason}: {examples(names, 10)}"
+        for reason, names in reasons.items()
+        if names
+    ]
+
+
+def _shown(tests: Sequence[CandidateTest]) -> tuple[str, list[Row]]:
+    top = sorted(tests, key=lambda test: 2 if test.p is None else test.p)[:MOST_SHOWN]
+    title = (
+        f"{tests[0].trait}: {len(top)} of {counted(len(tests), 'candidate')} on {tests[0].model}"
+    )
+    return title, [
+        {
+            "candidate": test.candidate,
+            "logl gain": None if test.logl_gain is None else f"{test.logl_gain:.2f}",
+            "tau": with_se(test.tau, test.tau_se),
+            "enrichment": with_se(test.enrichment, test.enrichment_se),
+            "P": None if test.p is None else f"{test.p:.2g}",
+            "FDR": None if test.fdr is None else f"{test.fdr:.2g}",
+        }
+        for test in top
+    ]

@@ -1,0 +1,134 @@
+"""`herit tagging` and `herit models`, and the steps from a panel to the models on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from herit.core.design import Family
+from herit.core.errors import InputError
+from herit.core.fit import Results, Row
+from herit.core.settings import GenotypeInput, Location, ModelOptions
+from herit.core.tagging import Tagging
+from herit.formats.chromosomes import HUMAN_AUTOSOMES
+from herit.formats.genotypes import open_genotypes
+from herit.formats.output import output_path
+from herit.formats.tagging_folder import SUFFIX, check_replaceable, read_tagging, write_tagging
+from herit.ld.windows import check_positions
+from herit.models.catalogue import MODELS, find_models
+from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
+from herit.summary.regression import exclusions
+from herit.summary.settings import RegressionOptions
+from herit.summary.tagging import TaggingPlan
+from herit.workflows.run import Run, prepare_output, settings_in_force
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaggingResults(Results):
+    """Results with the tagging, which `sumher` and `compare` take as their reference."""
+
+    tagging: Tagging
+
+
+def tagging(
+    genotypes: GenotypeInput,
+    models: Sequence[str],
+    model_options: ModelOptions = ModelOptions(),
+    regression: RegressionOptions = RegressionOptions(),
+    *,
+    export_ldak: bool = False,
+    out: Location | None = None,
+    run: Run = Run(),
+) -> TaggingResults:
+    """One pass over LD for all the models. Without `out`, the tagging stays in memory.
+
+    `export_ldak` also writes each model as a file that LDAK reads, `<out>.<model>.tagging`.
+    """
+    chosen = find_models(models)
+    exports = {model.name: f".{model.name}{SUFFIX}" for model in chosen if export_ldak}
+    if several := [m.name for m in chosen if export_ldak and (m.fits_alpha or m.one_of)]:
+        raise InputError(
+            f"--export-ldak: {several[0]} is a family of matrices, and LDAK's file holds one. "
+            "Leave that model out, or drop --export-ldak."
+        )
+    prepare_output(out, [SUFFIX, *exports.values()], genotypes, model_options, regression)
+    if out is not None:
+        check_replaceable(output_path(out, SUFFIX))
+    facts = panel_facts(genotypes, model_options, run)
+    kept, notes = np.ones(facts.genotypes.n_snps, bool), list(facts.genotypes.notes)
+    for reason, excluded in exclusions(facts.genotypes.snps, regression, human(genotypes)).items():
+        if count := (kept & excluded).sum():
+            notes.append(f"{count:,} of the panel's SNPs are not regression SNPs: {reason}")
+        kept &= ~excluded
+    if not kept.any():
+        raise InputError(f"{notes[-1]}. That leaves none.")
+    plan = TaggingPlan.of(facts, [model.family(facts) for model in chosen], kept)
+    settings = settings_in_force(run, genotypes, model_options, regression, facts.settings())
+    header = replace(plan.header(), settings=settings, notes=(*notes, *facts.notes))
+    written: list[Path] = []
+    if out is None:
+        made = Tagging.joined(plan.genotypes.source, header, plan.chromosomes(run.executor))
+    else:
+        written = [write_tagging(output_path(out, SUFFIX), header, plan.chromosomes(run.executor))]
+        made = read_tagging(written[0])
+        written += [_export(made, name, output_path(out, end)) for name, end in exports.items()]
+    return TaggingResults(
+        tagging=made,
+        notes=header.notes,
+        settings=settings,
+        shown={"": [_row(family, made) for family in plan.families]},
+        written=tuple(map(str, written)),
+    )
+
+
+def models() -> Results:
+    """The catalogue, as the table `models`."""
+    rows = [
+        {
+            "model": model.name,
+            "columns of a": model.formula,
+            "alpha": "fitted" if model.fits_alpha else f"{model.alpha:g}",
+            "needs": ", ".join(model.needs) or None,
+            "source": model.source,
+        }
+        for model in MODELS
+    ]
+    title = (
+        "E[h2_j] = sum_k a_jk tau_k. Each column of a is multiplied by [2f(1-f)]^(1+alpha), and\n"
+        "w is the LDAK weight. --alpha sets alpha in any model, and the suffix +alpha fits it.\n"
+        "Annotations come from --annot. The other needs are computed from the genotypes.\n"
+    )
+    return Results(tables={"models": rows}, shown={title: rows})
+
+
+def panel_facts(genotypes: GenotypeInput, options: ModelOptions, run: Run) -> SnpFacts:
+    """Open a reference panel, and check its positions before any long work starts."""
+    panel = open_genotypes(genotypes, run.executor)
+    facts = SnpFacts(panel, options, FOR_SUMMARY_STATISTICS, run.executor)
+    check_positions(panel, facts.window)
+    return facts
+
+
+def human(genotypes: GenotypeInput) -> bool:
+    """Whether the panel's chromosome 6 holds the MHC."""
+    return genotypes.autosomes in (None, HUMAN_AUTOSOMES)
+
+
+def _export(made: Tagging, model: str, path: Path) -> Path:
+    from herit.formats.ldak import write_ldak_tagging
+
+    return write_ldak_tagging(path, made, made.families[model].designs[0])
+
+
+def _row(family: Family, made: Tagging) -> Row:
+    design, variants = family.designs[0], len(family.variants())
+    return {
+        "model": family.name,
+        "columns": len(design.columns),
+        "variants": variants if variants > 1 else None,
+        "alpha": "fitted" if family.fits_alpha else f"{design.alpha:g}",
+        "regression SNPs": made.snps.height,
+        "h2 SNPs": round(made.h2_sums.counts[0]),
+        "window": made.window,
+    }
