@@ -120,8 +120,9 @@ def window_ends(position: Vector, reach: float, ends: Index) -> None:
 
 
 @kernel
-def drop_partners(earlier: Index, later: Index, kept: Mask) -> None:
-    """Go through pairs in order of `earlier`, and drop the later SNP of each that is whole."""
+def drop_partners(earlier: Index, later: Index, maf: Vector, kept: Mask) -> None:
+    """Go through pairs in order, and of each that is still whole drop the rarer or later SNP."""
     for pair in range(len(earlier)):
-        if kept[earlier[pair]]:
-            kept[later[pair]] = False
+        first, second = earlier[pair], later[pair]
+        if kept[first] and kept[second]:
+            kept[first if maf[first] < maf[second] else second] = False

@@ -60,12 +60,11 @@ def solve_among(
     The Cholesky factor is found four rows at a time, which share each earlier row that is loaded.
     """
     count = len(chosen)
-    groups = np.arange(0, count, 4)
-    at = np.zeros(4 * len(groups) + 1, np.int64)
+    at = np.zeros((count + 3) // 4 * 4 + 1, np.int64)
     for r in range(len(at) - 1):
         at[r + 1] = at[r] + (r | 3) + 1 - near[r & ~3]
     factor, inverse = np.zeros(at[-1]), np.empty(count)
-    for top in groups:
+    for top in range(0, count, 4):
         low, stop = near[top], min(top + 4, count)
         rows = factor[at[top] : at[top + 4]].reshape(4, -1)
         for r in range(top, stop):

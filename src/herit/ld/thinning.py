@@ -19,13 +19,13 @@ LDAK_R2 = 0.98
 def thin(
     genotypes: Genotypes, executor: Executor, r2: float = LDAK_R2, window: Window = LDAK_WINDOW
 ) -> Mask:
-    """Which SNPs stay. One goes if its raw r2 with an earlier, kept, near SNP is above `r2`."""
+    """Which SNPs stay. Of two near ones with a raw r2 above `r2`, the rarer goes, as in PLINK."""
     from herit.ld.kernels import drop_partners
 
-    kept = np.ones(genotypes.n_snps, bool)
+    kept, maf = np.ones(genotypes.n_snps, bool), genotypes.maf
     work = partial(_close_pairs, genotypes, neighbours(genotypes, window).hi, r2)
     for earlier, later in executor.map(work, stretches(genotypes), "Thinning"):
-        drop_partners(earlier, later, kept)
+        drop_partners(earlier, later, maf, kept)
     return kept
 
 

@@ -66,7 +66,7 @@ def fit_models(
     done = iter(range(1, total + 1))
     # Small models go first, so that each can be held against those that are nested in it.
     for family in sorted(families, key=lambda family: len(family.designs[0].columns)):
-        by_variant = []
+        by_variant: list[list[tuple[SumHerFit, Design, float]]] = []
         for designs in family.variants().values():
             by_variant.append([])
             for fitter in fitters:
