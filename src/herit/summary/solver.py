@@ -85,7 +85,7 @@ def _regress(
     weighted = replace(likelihood, chi2=response, weight=likelihood.weight / floored(expected) ** 2)
     normal = weighted.derivatives(np.ones(len(expected)), "expected")
     free = independent_columns(normal.information.sum(0))
-    return _solve(normal.information.sum(0), normal.gradient.sum(0), free), free, normal
+    return solve_free(normal.information.sum(0), normal.gradient.sum(0), free), free, normal
 
 
 def independent_columns(gram: Matrix) -> Mask:
@@ -105,7 +105,7 @@ def _newton_step(here: Derivatives, free: Mask) -> Vector | None:
         np.linalg.cholesky(information[np.ix_(free, free)])
     except np.linalg.LinAlgError:
         return None
-    return _solve(information, here.gradient.sum(0), free)
+    return solve_free(information, here.gradient.sum(0), free)
 
 
 def _directions(
@@ -118,7 +118,7 @@ def _directions(
         return
     fisher = likelihood.derivatives(expected, "expected")
     gradient, information = fisher.gradient.sum(0), fisher.information.sum(0)
-    yield _solve(information, gradient, free)
+    yield solve_free(information, gradient, free)
     alone = np.divide(gradient, np.diag(information), out=np.zeros(len(free)), where=free)
     yield from np.diag(alone)[np.argsort(-alone * gradient)[: free.sum()]]
 
@@ -138,7 +138,7 @@ def _jackknifed(
     theta: Vector, free: Mask, converged: bool, here: Derivatives, objective: Derivatives
 ) -> Solution:
     """Leave out each block by one Newton step on the objective, from the whole fit."""
-    step = _solve(_others(objective.information), _others(objective.gradient), free)
+    step = solve_free(_others(objective.information), _others(objective.gradient), free)
     rise = np.einsum("bi,bi->b", step, _others(here.gradient))
     rise -= np.einsum("bi,bij,bj->b", step, _others(here.information), step) / 2
     logl = float(here.logl.sum())
@@ -149,7 +149,7 @@ def _others(by_block: Matrix) -> Matrix:
     return by_block.sum(0) - by_block
 
 
-def _solve(information: Matrix, gradient: Matrix, free: Mask) -> Matrix:
+def solve_free(information: Matrix, gradient: Matrix, free: Mask) -> Matrix:
     """`information^-1 gradient` for the free parameters, for one system or a stack of them.
 
     A direction that the data do not inform, as when a block holds all of an annotation, gets 0.
