@@ -120,9 +120,8 @@ def window_ends(position: Vector, reach: float, ends: Index) -> None:
 
 
 @kernel
-def drop_partners(earlier: Index, later: Index, maf: Vector, kept: Mask) -> None:
-    """Go through pairs in order, and of each that is still whole drop the rarer or later SNP."""
-    for pair in range(len(earlier)):
-        first, second = earlier[pair], later[pair]
-        if kept[first] and kept[second]:
-            kept[first if maf[first] < maf[second] else second] = False
+def drop_partners(losers: Index, winners: Index, kept: Mask) -> None:
+    """Go through pairs in order, and drop the loser of each whose winner is still kept."""
+    for pair in range(len(losers)):
+        if kept[winners[pair]]:
+            kept[losers[pair]] = False

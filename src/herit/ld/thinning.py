@@ -14,18 +14,25 @@ from herit.ld.windows import neighbours
 # What LDAK's models take for duplicates (Speed et al. 2020).
 LDAK_WINDOW = Window(100, "kb")
 LDAK_R2 = 0.98
+# 2^64 over the golden ratio, as a signed word. Products with it wrap, and their sign is the hash.
+GOLDEN_MULTIPLIER = 0x9E3779B97F4A7C15 - 2**64
 
 
 def thin(
     genotypes: Genotypes, executor: Executor, r2: float = LDAK_R2, window: Window = LDAK_WINDOW
 ) -> Mask:
-    """Which SNPs stay. Of two near ones with a raw r2 above `r2`, the rarer goes, as in PLINK."""
+    """Which SNPs stay. Of two near ones with a raw r2 above `r2`, one goes.
+
+    LDAK tosses a coin for which. Ours is a hash of the two positions, so it favours neither end
+    of the chromosome nor any frequency, and falls the same way in every run.
+    """
     from herit.ld.kernels import drop_partners
 
-    kept, maf = np.ones(genotypes.n_snps, bool), genotypes.maf
+    kept, pos = np.ones(genotypes.n_snps, bool), genotypes.snps["pos"].to_numpy()
     work = partial(_close_pairs, genotypes, neighbours(genotypes, window).hi, r2)
     for earlier, later in executor.map(work, stretches(genotypes), "Thinning"):
-        drop_partners(earlier, later, maf, kept)
+        heads = (pos[earlier] + pos[later]).astype(np.int64) * GOLDEN_MULTIPLIER < 0
+        drop_partners(np.where(heads, earlier, later), np.where(heads, later, earlier), kept)
     return kept
 
 
