@@ -1,3 +1,92 @@
-"""Commands."""
+"""The commands of LD score regression, in the order of a workflow."""
 
-COMMANDS = ()
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from herit.cli.options import Gwas, Models, Out
+from herit.core.errors import InputError
+from herit.core.fit import Results
+from herit.core.settings import GenotypeInput, ModelOptions
+from herit.formats.gwas.settings import GwasOptions
+from herit.summary.ldsc.settings import LdscOptions, RgOptions, ScoreInput
+
+if TYPE_CHECKING:
+    from herit.workflows.run import Run
+
+
+def ldscore(
+    genotypes: GenotypeInput,
+    options: ModelOptions,
+    out: Out,
+    run: "Run",
+    model: Models = None,
+    print_snps: Annotated[
+        str | None,
+        typer.Option(help="Write only these SNPs' scores. All SNPs still count.", metavar="PATH"),
+    ] = None,
+) -> Results:
+    """Compute LD scores, in LDSC's files. Writes OUT.l2.ldscore.gz, OUT.l2.M and OUT.l2.M_5_50.
+
+    There is a score for each annotation, or for each column of one --model. With @ in OUT, each
+    chromosome gets its own files.
+
+    Example: herit ldscore --bfile panel.@ --annot enhancers.bed --print-snps hm3.txt --out enh.@
+    """
+    from herit.workflows import ldscore as workflow
+
+    if model and len(model) > 1:
+        raise InputError("A file of LD scores holds one model. Give one --model.")
+    name = model[0] if model else None
+    return workflow.ldscore(genotypes, name, options, print_snps=print_snps, out=out, run=run)
+
+
+def ldsc(
+    gwas: Gwas, scores: ScoreInput, options: LdscOptions, reading: GwasOptions, out: Out, run: "Run"
+) -> Results:
+    """Estimate h2, confounding and enrichments by LD score regression.
+
+    Example: herit ldsc scz.txt.gz --ref-ld-chr eur_w_ld_chr/ --w-ld-chr eur_w_ld_chr/ --out scz
+    """
+    from herit.workflows import ldsc as workflow
+
+    return workflow.ldsc(gwas, scores, options, reading, out=out, run=run)
+
+
+def rg(
+    gwas: Gwas,
+    scores: ScoreInput,
+    options: RgOptions,
+    reading: GwasOptions,
+    out: Out,
+    run: "Run",
+    tagging: Annotated[
+        str | None,
+        typer.Option(help="A tagging folder or LDAK file, in place of LD scores.", metavar="PATH"),
+    ] = None,
+    model: Models = None,
+    alpha: Annotated[
+        float | None, typer.Option(help="The model's alpha, where the tagging holds it.")
+    ] = None,
+) -> Results:
+    """Estimate the genetic correlation of every pair of traits.
+
+    Example: herit rg scz.gz bip.gz --ref-ld-chr eur_w_ld_chr/ --w-ld-chr eur_w_ld_chr/ --out pair
+    """
+    from herit.workflows import rg as workflow
+
+    models = model or ()
+    return workflow.rg(
+        gwas,
+        scores,
+        options,
+        reading,
+        tagging=tagging,
+        models=models,
+        alpha=alpha,
+        out=out,
+        run=run,
+    )
+
+
+COMMANDS = (ldscore, ldsc, rg)

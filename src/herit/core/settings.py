@@ -129,8 +129,18 @@ class ModelOptions(WindowOptions):
 
     annot: Annotated[
         tuple[Location, ...],
-        Flag("Annotations, as an LDSC .annot file. Takes @, and may be repeated.", file=True),
+        Flag("Annotations: an LDSC .annot file, or .bed intervals. Takes @. Repeats.", file=True),
     ] = ()
+    gene_set: Annotated[
+        tuple[Location, ...],
+        Flag("Annotate the SNPs near a list of genes, or each set of a .gmt. Repeats.", file=True),
+    ] = ()
+    gene_coords: Annotated[
+        Location | None, Flag("Where the genes lie: GENE, CHR, START and END.", file=True)
+    ] = None
+    gene_window_kb: Annotated[
+        float, Flag("How far a gene reaches on each side, in kb.", low=0, high=1e6)
+    ] = 100.0
     alpha: Annotated[
         float | None, Flag("Scale by [2f(1-f)]^(1+alpha), not the model's own.", low=-3, high=3)
     ] = None

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from xopen import xopen
 
-from herit.core.arrays import Matrix, Vector
+from herit.core.arrays import Mask, Matrix, Vector
 from herit.core.design import Column, Design, Factor, Family, product_key
 from herit.core.errors import InputError
 from herit.core.executor import spans
@@ -122,7 +122,7 @@ def _parse_footer(path: Location, text: str, width: int, height: int) -> tuple[M
     return numbers[:-1], numbers[-1], int(last[2])
 
 
-def _columns(names: tuple[str, ...], base: int | None, sums: Matrix, some: Vector) -> list[Column]:
+def _columns(names: tuple[str, ...], base: int | None, sums: Matrix, some: Mask) -> list[Column]:
     """A 0/1 annotation sums over its own SNPs to what the base does. `some` SNPs are not all."""
     found = []
     for k, name in enumerate(names):

@@ -1,8 +1,8 @@
-"""LDSC's files of LD scores: `.l2.ldscore.gz`, the counts in `.l2.M` and `.l2.M_5_50`, and `.frq`."""
+"""LDSC's files: scores in `.l2.ldscore.gz`, counts in `.l2.M` and `.l2.M_5_50`, and `.frq`."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from herit.core.errors import InputError, counted, examples
 from herit.core.executor import Executor
 from herit.core.settings import Location
 from herit.formats.chromosomes import chromosome_files, chromosome_numbers, chromosomes_on_disk
-from herit.formats.output import atomic, output_path, write_frame
+from herit.formats.output import atomic, output_path, write_frame, write_frames
 from herit.formats.table import Field, open_table
 
 SCORES, COUNTS, COMMON_COUNTS = ".l2.ldscore", ".l2.M", ".l2.M_5_50"
@@ -159,16 +159,29 @@ def read_frequencies(path: Path) -> pl.DataFrame:
 
 
 def write_scores(
-    out: Location, snps: pl.DataFrame, scores: pl.DataFrame, counts: Vector, common: Vector
+    out: Location, parts: Iterable[pl.DataFrame], decimals: int, counts: Vector, common: Vector
 ) -> list[Path]:
-    """Write the scores of `snps`, and the sums of the annotations over all and common SNPs."""
-    # LDSC prints three decimals. A column of small values, such as a probability, needs more.
-    typical = min(filter(None, scores.select(pl.all().abs().mean()).row(0)), default=1)
-    decimals = int(np.clip(2 - np.floor(np.log10(typical)), 3, 12))
-    table = snps.select(CHR="chrom", SNP="name", BP="pos").hstack(scores)
-    written = [write_frame(output_path(out, SCORES + ".gz"), table, float_precision=decimals)]
+    """Write scores as they arrive, and the sums of their annotations over all and common SNPs."""
+    written = [write_frames(output_path(out, SCORES + ".gz"), parts, float_precision=decimals)]
     for ending, sums in ((COUNTS, counts), (COMMON_COUNTS, common)):
         with atomic(path := output_path(out, ending)) as draft:
-            draft.write_text("\t".join(f"{value:.12g}" for value in sums) + "\n")
+            draft.write_text("\t".join(f"{value:.9g}" for value in sums) + "\n")
         written.append(path)
     return written
+
+
+def write_overlap(out: Location, snps: pl.DataFrame, parts: Iterable[pl.DataFrame]) -> list[Path]:
+    """The `.annot.gz` and `.frq` files for `--overlap-annot`. `parts` hold the annotations."""
+
+    def rows() -> Iterator[pl.DataFrame]:
+        start = 0
+        for part in parts:
+            own = snps.slice(start, part.height)
+            yield own.select(CHR="chrom", BP="pos", SNP="name", CM="cm").hstack(part)
+            start += part.height
+
+    maf = pl.min_horizontal("freq", 1 - pl.col("freq")).round(12)
+    return [
+        write_frames(output_path(out, ANNOTATIONS + ".gz"), rows()),
+        write_frame(output_path(out, FREQUENCIES), snps.select(CHR="chrom", SNP="name", MAF=maf)),
+    ]

@@ -15,7 +15,7 @@ from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
 from herit.core.settings import Location, ModelOptions
 from herit.core.window import ONE_CM, Window, chosen_window
-from herit.formats.annot import read_annotations
+from herit.formats.annot import read_all_annotations
 from herit.formats.lists import read_weights, snps_in_list
 from herit.ld.sums import ld_scores
 from herit.ld.thinning import thin
@@ -185,7 +185,9 @@ class SnpFacts:
 
     @cached_property
     def annotations(self) -> list[Annotations]:
-        return [read_annotations(path, self.genotypes) for path in self.options.annot]
+        files = read_all_annotations(self.options, self.genotypes)
+        self.notes += [note for file in files for note in file.notes]
+        return files
 
     @cached_property
     def _roles(self) -> dict[Column, Role]:

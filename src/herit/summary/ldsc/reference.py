@@ -14,18 +14,14 @@ from herit.core.design import Column, Design, Factor, Family, product_key
 from herit.core.executor import Executor
 from herit.core.settings import ModelOptions
 from herit.core.tagging import CategorySums, PartInMemory, Tagging
-from herit.core.window import ONE_CM, Window
 from herit.models.catalogue import MODELS
 from herit.models.facts import ANNOTATION, SnpFacts
 from herit.models.model import MissingAnnotations
-from herit.models.roles import plain_name
 from herit.summary.ldsc.overlap import Overlap
-from herit.summary.ldsc.scores import LdScores, load_scores
+from herit.summary.ldsc.scores import AS_GIVEN, LdScores, load_scores
 from herit.summary.ldsc.settings import ScoreInput
 
 ALPHA = -1.0
-AS_GIVEN = "ld-scores"
-"""The model of scores that have no base column, which is none of the catalogue's."""
 
 
 class _NeedsPanel(AttributeError):
@@ -47,7 +43,7 @@ def tagging_from_scores(
 ) -> Tagging:
     """The scores as a tagging of every model in the catalogue that their columns allow."""
     found = load_scores(scores, executor, chromosomes)
-    base, binary = _base(found), _binary(found)
+    base, binary = found.base, _binary(found)
     columns = []
     for at, score in enumerate(found.columns):
         factors = () if at == base else (Factor(ANNOTATION + score.name),)
@@ -76,7 +72,7 @@ def tagging_from_scores(
         families=families,
         keys=tuple(whole.keys),
         categories=(product_key(()), *(product_key(columns[at].factors) for at in sets)),
-        window=_window(snps),
+        window=found.window,
         h2_maf=found.h2_maf,
         notes=tuple(notes),
         source=found.source,
@@ -85,15 +81,6 @@ def tagging_from_scores(
         h2_sums=_sums(found.counts, base, sets, found.overlap),
         all_sums=None if found.all_counts is None else _sums(found.all_counts, base, sets, None),
     )
-
-
-def _base(scores: LdScores) -> int | None:
-    """The score of the annotation that is 1 at every SNP."""
-    if overlap := scores.overlap:
-        ones = overlap.binary & (overlap.sums == overlap.n_snps)
-    else:
-        ones = np.array([plain_name(column.name) == "base" for column in scores.columns])
-    return int(ones.argmax()) if ones.any() else None
 
 
 def _binary(scores: LdScores) -> list[bool]:
@@ -140,10 +127,3 @@ def _names(snps: pl.DataFrame) -> pl.Expr:
     """The IDs, made unique."""
     numbered = pl.concat_str("id", pl.int_range(pl.len()), separator="_")
     return pl.when(pl.col("id").is_first_distinct()).then("id").otherwise(numbered).alias("name")
-
-
-def _window(snps: pl.DataFrame) -> Window:
-    """The files do not record it. The published scores use 1 cM, which is about 1,000 kb."""
-    cm, chrom = snps["cm"].to_numpy(), snps["chrom"].to_numpy()
-    steps = np.diff(cm)[np.diff(chrom) == 0]
-    return ONE_CM if (steps >= 0).all() and steps.any() else Window(1000, "kb")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,15 @@ from herit.core.arrays import Index, Vector
 from herit.core.errors import InputError, counted, examples
 from herit.core.executor import Executor
 from herit.core.settings import Location
+from herit.core.window import ONE_CM, Window
 from herit.formats import ldscore
 from herit.formats.chromosomes import HUMAN_AUTOSOMES
 from herit.formats.ldscore import Prefix, ScoreTable
+from herit.models.roles import plain_name
 from herit.summary.ldsc.overlap import Overlap, read_overlap
 from herit.summary.ldsc.settings import ScoreInput
+
+AS_GIVEN = "ld-scores"
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,33 @@ class LdScores:
     h2_maf: float
     overlap: Overlap | None
     notes: tuple[str, ...]
+
+    @property
+    def base(self) -> int | None:
+        """The column of the annotation that is 1 at every SNP."""
+        if overlap := self.overlap:
+            ones = overlap.binary & (overlap.sums == overlap.n_snps)
+        else:
+            ones = np.array([plain_name(column.name) == "base" for column in self.columns])
+        return int(ones.argmax()) if ones.any() else None
+
+    @cached_property
+    def window(self) -> Window:
+        """The files do not record it. The published scores use 1 cM, which is about 1,000 kb."""
+        cm, chrom = self.snps["cm"].to_numpy(), self.snps["chrom"].to_numpy()
+        steps = np.diff(cm)[np.diff(chrom) == 0]
+        return ONE_CM if (steps >= 0).all() and steps.any() else Window(1000, "kb")
+
+    @property
+    def model(self) -> str:
+        """Plain scores are the GCTA model. The files do not say what any others are."""
+        return "gcta" if len(self.columns) == 1 and self.base == 0 else AS_GIVEN
+
+    @property
+    def n_h2_snps(self) -> int | None:
+        if self.overlap:
+            return self.overlap.n_snps
+        return None if self.base is None else round(self.counts[self.base])
 
 
 def names_scores(scores: ScoreInput) -> bool:
@@ -120,7 +152,7 @@ def _frequencies(scores: ScoreInput, wanted: Sequence[int]) -> Prefix | None:
         return None
     if bool(whole) == bool(split):
         raise InputError(
-            "--overlap-annot counts the SNPs of MAF over 0.05, so it needs the panel's frequencies. "
+            "--overlap-annot counts the SNPs of MAF over 0.05, so it needs their frequencies. "
             "Give one of --frqfile and --frqfile-chr, or count all SNPs with --not-M-5-50."
         )
     return _prefixes("--frqfile", whole, split, wanted)[0]

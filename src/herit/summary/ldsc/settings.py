@@ -53,6 +53,9 @@ class LdscOptions(Settings):
         float | None, Flag("Leave out the SNPs whose chi-square reaches this.", low=1e-3)
     ] = None
     blocks: Annotated[int, Flag("Jackknife blocks.", low=2, high=10_000)] = 200
+    long_blocks: Annotated[
+        bool, Flag("Use fewer blocks if need be, so that each spans two LD windows.")
+    ] = False
     chr: Annotated[tuple[str, ...], Flag("Use only these chromosomes, as in 1-5,22.")] = ()
 
 
@@ -62,5 +65,10 @@ class RgOptions(LdscOptions):
 
     intercept_gencov: Annotated[
         Numbers,
-        Flag("Fix the intercept of each pair, or of all. NA leaves one free.", low=-1e3, high=1e3),
+        Flag(
+            "Fix the intercept of all pairs. With a value per trait, fix that of its pair with the "
+            "first trait, as LDSC does.",
+            low=-1e3,
+            high=1e3,
+        ),
     ] = ()

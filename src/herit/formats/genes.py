@@ -1,0 +1,116 @@
+"""Sets of genes as annotations: the SNPs in or near any gene of a set."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from herit.core.annotations import Annotations
+from herit.core.errors import InputError, counted, examples
+from herit.core.genotypes import Genotypes
+from herit.core.settings import Location
+from herit.formats.intervals import annotation_name, covered, is_bed, read_intervals
+from herit.formats.table import Field, is_number, open_table
+from herit.formats.text.source import pieces
+
+GENE_HEADERS = ("GENE", "GENE_ID", "ENSG", "SYMBOL", "GENE_NAME", "NAME", "ID")
+CHROMOSOME_HEADERS = ("CHR", "CHROM", "CHROMOSOME", "SEQNAME")
+GMT_ENDING = re.compile(r"\.gmt(\.gz)?$", re.I)
+MAGMA_WIDTH = 6
+
+
+def read_gene_sets(
+    paths: Sequence[Location], coordinates: Location | None, window_kb: float, genotypes: Genotypes
+) -> list[Annotations]:
+    """An annotation for each list of genes, and for each set of a `.gmt` file."""
+    if bool(paths) != (coordinates is not None):
+        raise InputError(
+            "--gene-set and --gene-coords go together: the one names genes, and the other says "
+            "where they lie (GENE, CHR, START, END). Give both."
+        )
+    if coordinates is None:
+        return []
+    reach = round(1000 * window_kb)
+    genes = read_coordinates(coordinates).with_columns(
+        pl.col("start") - reach, pl.col("end") + reach
+    )
+    return [_annotations(Path(path), genes, coordinates, genotypes) for path in paths]
+
+
+def read_coordinates(path: Location) -> pl.DataFrame:
+    """`gene`, `chrom`, `start` and `end`, counted from 1. A gene has a row under each of its names.
+
+    The file is LDSC's (with a header), MAGMA's (ID, chromosome, start, end, strand, symbol), or
+    BED with the gene in column 4.
+    """
+    table = open_table(path, lambda cells: len(cells) > 3 and not any(map(is_number, cells)))
+    places: Sequence[int | None] = (1, 2, 3)
+    names = [0, MAGMA_WIDTH - 1] if table.width == MAGMA_WIDTH else [0]
+    if is_bed(path):
+        places, names = (0, 1, 2), [3]
+    elif table.header:
+        places = (table.find(*CHROMOSOME_HEADERS), table.find("START"), table.find("END", "STOP"))
+        names = [at for name in GENE_HEADERS if (at := table.find(name)) is not None]
+    chrom, start, end = places
+    if chrom is None or start is None or end is None or not names:
+        raise InputError(f"{path}: it needs the columns GENE, CHR, START and END. Rename them so.")
+    rows = read_intervals(table, chrom, start, end, **{str(at): Field(at) for at in names})
+    first = pl.col("start") + int(is_bed(path))
+    return pl.concat(
+        rows.select("chrom", first, "end", gene=_plain(pl.col(str(at)))) for at in names
+    )
+
+
+def _plain(gene: pl.Expr) -> pl.Expr:
+    """In upper case, and without the version of an Ensembl ID."""
+    return gene.str.to_uppercase().str.replace(r"^(ENS[A-Z]*\d+)\.\d+$", "$1")
+
+
+def _annotations(
+    path: Path, genes: pl.DataFrame, coordinates: Location, genotypes: Genotypes
+) -> Annotations:
+    sets = _read_gmt(path) if GMT_ENDING.search(path.name) else _read_list(path)
+    sets = sets.with_columns(plain=_plain(pl.col("gene")))
+    named = sets.unique("plain", maintain_order=True)
+    absent = named.filter(~pl.col("plain").is_in(genes["gene"].implode()))["gene"]
+    if 2 * len(absent) > named.height:
+        raise InputError(
+            f"{path}: {len(absent):,} of its {counted(named.height, 'gene')} ({examples(absent)}) "
+            f"are not in {coordinates} ({examples(genes['gene'])}). Use one kind of ID in both."
+        )
+    placed = sets.join(genes, left_on="plain", right_on="gene").partition_by("set", as_dict=True)
+    values = {
+        name: covered(genotypes.snps, placed.get((name,), genes.clear()))
+        for name in sets["set"].unique(maintain_order=True)
+    }
+    note = f"{path}: {counted(named.height - len(absent), 'gene')} placed"
+    if len(absent):
+        note += f", and {len(absent):,} dropped as not in {coordinates} ({examples(absent)})"
+    return Annotations(str(path), pl.DataFrame(values), (note,))
+
+
+def _read_list(path: Path) -> pl.DataFrame:
+    table = open_table(path, lambda cells: any(cell.upper() in GENE_HEADERS for cell in cells))
+    genes = table.read({"gene": Field(table.find(*GENE_HEADERS) or 0, required=True)})
+    stem = Path(path.name.removesuffix(".gz")).stem
+    return genes.select("gene", set=pl.lit(annotation_name(stem)))
+
+
+def _read_gmt(path: Path) -> pl.DataFrame:
+    """Each line has a set's name, a description and then its genes, so this is not a table."""
+    sets: dict[str, list[str]] = {}
+    for number, line in enumerate(b"".join(pieces(path, 2**22)).decode().split("\n"), start=1):
+        if not line.strip():
+            continue
+        name, *rest = (cell.strip() for cell in line.split("\t"))
+        name, genes = "_".join(name.split()), list(filter(None, rest[1:]))
+        if not genes or name in sets:
+            raise InputError(
+                f"{path}, line {number}: each line needs a name of its own, a description and "
+                "some genes, parted by tabs."
+            )
+        sets[name] = genes
+    if not sets:
+        raise InputError(f"{path}: it has no rows. Check that the step which wrote it finished.")
+    return pl.DataFrame({"set": list(sets), "gene": list(sets.values())}).explode("gene")

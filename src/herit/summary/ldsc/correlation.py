@@ -1,0 +1,193 @@
+"""Genetic correlation by cross-trait LD score regression (Bulik-Sullivan et al. 2015)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from herit.core.arrays import Vector
+from herit.core.executor import Executor
+from herit.core.fit import Fit
+from herit.core.jackknife import interval, standard_error
+from herit.summary.estimates import two_sided_p, with_error
+from herit.summary.ldsc.blocking import Blocking
+from herit.summary.ldsc.heritability import check_fitted, lack_of_signal, left_out
+from herit.summary.ldsc.pairs import SignedTrait, shared_snps
+from herit.summary.ldsc.regression import Line, Predictors, fit_covariance, fit_one_step
+from herit.summary.ldsc.settings import LdscOptions
+from herit.summary.regression import Regression
+
+FEWEST_BLOCKS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class RgFit(Fit):
+    """A pair of traits, on the SNPs that both have.
+
+    `gencov` is their genetic covariance, and `intercept` that of `z1 z2`, which shared people or
+    confounding move from 0. `p` is two-sided, for `rg`. `h2`, `h2_intercept`, `mean_chi2` and `n`
+    are those of `trait`. The same names with `trait2_` in front are those of `trait2`.
+    """
+
+    trait2: str
+    rg: float | None = None
+    rg_se: float | None = None
+    rg_low: float | None = None
+    rg_high: float | None = None
+    p: float | None = None
+    gencov: float | None = None
+    gencov_se: float | None = None
+    gencov_liability: float | None = None
+    gencov_liability_se: float | None = None
+    intercept: float | None = None
+    intercept_se: float | None = None
+    mean_z1z2: float | None = None
+    h2_intercept: float | None = None
+    h2_intercept_se: float | None = None
+    mean_chi2: float | None = None
+    trait2_h2: float | None = None
+    trait2_h2_se: float | None = None
+    trait2_h2_liability: float | None = None
+    trait2_h2_liability_se: float | None = None
+    trait2_h2_intercept: float | None = None
+    trait2_h2_intercept_se: float | None = None
+    trait2_mean_chi2: float | None = None
+    trait2_n: float | None = None
+    h2_maf: float | None = None
+    blocks: int | None = None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """LD scores, or one model of a tagging. `fit` holds what every pair's fit says of it."""
+
+    source: str
+    names: list[str]
+    columns: Sequence[Vector]
+    counts: Vector
+    redundancy: Vector
+    blocking: Blocking
+    fit: RgFit
+
+
+@dataclass(frozen=True)
+class Intercepts:
+    """The intercepts that are held fixed: of each trait, and of pairs of them. `None` is free."""
+
+    traits: Sequence[float | None]
+    pairs: Mapping[tuple[int, int], float | None]
+
+
+def fit_pairs(
+    traits: Sequence[SignedTrait],
+    reference: Reference,
+    intercepts: Intercepts,
+    chisq_max: float | None,
+    executor: Executor,
+) -> list[RgFit]:
+    """Every pair of traits, in the order (1, 2), (1, 3), ..., (2, 3), ..."""
+    pairs = list(combinations(range(len(traits)), 2))
+    inner = executor.serial() if len(pairs) > 1 else executor
+    work = partial(_fit_pair, traits, reference, intercepts, chisq_max, inner, {})
+    return list(executor.map(work, pairs, "Fitting pairs"))
+
+
+def _fit_pair(
+    traits: Sequence[SignedTrait],
+    reference: Reference,
+    intercepts: Intercepts,
+    chisq_max: float | None,
+    executor: Executor,
+    known: dict[tuple[int, bytes], Line],
+    both: tuple[int, int],
+) -> RgFit:
+    own = [traits[at].regression for at in both]
+    pair = shared_snps(traits[both[0]], traits[both[1]], chisq_max)
+    blocks = reference.blocking.cut(pair.rows)
+    x = Predictors(
+        reference.columns, reference.counts, reference.redundancy, pair.rows, blocks, executor
+    )
+    # Files often have the same SNPs, and then a trait's own fit serves all its pairs.
+    snps = np.packbits(np.bincount(pair.rows).astype(bool)).tobytes()
+    for at, z, n in zip(both, pair.z, pair.n, strict=True):
+        if (at, snps) not in known:
+            known[at, snps] = fit_one_step(x, z**2, n, intercepts.traits[at])
+    lines = [known[at, snps] for at in both]
+    check_fitted(lines[0], reference.source)
+    products, fixed = pair.z[0] * pair.z[1], intercepts.pairs.get(both)
+    covariance = fit_covariance(x, products, pair.n, lines, fixed)
+
+    fields = _estimates("gencov", "intercept", covariance, fixed, _geometric_mean(own))
+    notes, doubts = [*pair.notes, *left_out(reference.names, lines[0])], []
+    notes += reference.blocking.notes(pair.rows)
+    for prefix, at, line, z, n in zip(("", "trait2_"), both, lines, pair.z, pair.n, strict=True):
+        trait = traits[at].regression
+        found = _estimates(
+            "h2", "h2_intercept", line, intercepts.traits[at], trait.liability_factor
+        )
+        found |= {"mean_chi2": float(np.mean(z**2)), "n": float(n.mean())}
+        fields |= {prefix + name: value for name, value in found.items()}
+        if doubt := lack_of_signal(line.total, z**2):
+            doubts.append(f"there is no rg, since for {trait.trait} {doubt}")
+    fit = replace(
+        reference.fit,
+        **fields,
+        trait=own[0].trait,
+        trait2=own[1].trait,
+        n_snps=len(pair.rows),
+        k=int(covariance.fitted.sum()),
+        mean_z1z2=float(products.mean()),
+        blocks=len(blocks),
+        notes=(*reference.fit.notes, *notes, *doubts),
+    )
+    if not doubts:
+        fit = _with_rg(fit, covariance.total, lines[0].total, lines[1].total)
+    return replace(fit, notes=tuple(f"with {fit.trait2}, {note}" for note in fit.notes))
+
+
+def _geometric_mean(traits: Sequence[Regression]) -> float | None:
+    """What puts a covariance on the liability scale. A quantitative trait stays on its own."""
+    factors = [trait.liability_factor for trait in traits if trait.liability_factor is not None]
+    return math.sqrt(math.prod(factors)) if factors else None
+
+
+def _estimates(
+    total: str, intercept: str, line: Line, fixed: float | None, liability: float | None
+) -> dict[str, Any]:
+    values = {total: line.total}
+    if fixed is None:
+        values[intercept] = line.intercept
+    if liability is not None:
+        values[f"{total}_liability"] = liability * line.total
+    fields: dict[str, Any] = {intercept: fixed}
+    for name, rows in values.items():
+        fields[name], fields[f"{name}_se"] = with_error(rows)
+    return fields
+
+
+def _with_rg(fit: RgFit, covariance: Vector, first: Vector, second: Vector) -> RgFit:
+    """`rg = rho / sqrt(h1 h2)`, from all SNPs (row 0) and without each block."""
+    notes, blocks = list(fit.notes), len(covariance) - 1
+    if (first > 0).all() and (second > 0).all():
+        values = covariance / np.sqrt(first * second)
+    else:
+        change = (first / first[0] + second / second[0]) / 2 - 1
+        values = (covariance - covariance[0] * change) / np.sqrt(first[0] * second[0])
+        notes.append(
+            "an h2 falls to 0 when one block is left out, so rg is unstable. Its SE is from the "
+            "delta method"
+        )
+    rg, se = float(values[0]), float(standard_error(values[1:]))
+    if abs(rg) > 1 + 1e-9:
+        notes.append("rg lies outside -1 to 1, as can happen by chance, since it is not bounded")
+    if blocks < FEWEST_BLOCKS:
+        notes.append(f"the SE is rough, since it is from only {blocks} jackknife blocks")
+    # With LDSC's count of blocks, P is from the normal distribution, as there. Fewer need t.
+    normal = se > 0 and blocks >= LdscOptions.blocks
+    p = math.erfc(abs(rg) / se / math.sqrt(2)) if normal else two_sided_p(values)
+    low, high = interval(rg, se, blocks)
+    return replace(fit, rg=rg, rg_se=se, rg_low=low, rg_high=high, p=p, notes=tuple(notes))

@@ -1,0 +1,184 @@
+"""LD score regression (Bulik-Sullivan et al. 2015), with the weights and steps of LDSC 1.0.1.
+
+    E[chi2_j] = a + N_j sum_c tau_c l_jc,    h2 = sum_c M_c tau_c.
+
+Two traits have the same form, with `z1 z2` for `chi2`, `sqrt(N1 N2)` for `N`, and the genetic
+covariance for `h2`. Where a weight needs one `l` and one `M`, those are summed over the columns.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
+
+import numpy as np
+
+from herit.core.arrays import Index, Mask, Matrix, Vector
+from herit.core.executor import Executor
+from herit.summary.ldsc.blocking import Blocking
+from herit.summary.solver import independent_columns, solve_free
+
+REWEIGHTINGS = 2
+FIRST_STEP_CHI2 = 30
+LEAST_VARIANCE = 1e-12
+# With fewer columns, a block is done before a thread could be handed it.
+COLUMNS_FOR_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """The scores `l`, their counts `M` and the weights' score `l_w`, at `rows` of a reference."""
+
+    columns: Sequence[Vector]
+    counts: Vector
+    redundancy: Vector
+    rows: Index
+    blocks: Sequence[slice]
+    executor: Executor
+
+    @cached_property
+    def total(self) -> Vector:
+        """`l`, summed over the columns."""
+        total = np.zeros(len(self.redundancy))
+        for column in self.columns:
+            total += column
+        return total[self.rows]
+
+    @cached_property
+    def base_weight(self) -> Vector:
+        """`1 / max(l_w, 1)`, since SNPs in LD with each other repeat the same evidence."""
+        return 1 / np.maximum(self.redundancy[self.rows], 1, dtype=np.float64)
+
+    def tagged_share(self, n: Vector, ld: Vector | None = None) -> Vector:
+        """`N max(l, 1) / M`: what a heritability of 1 adds to each expected statistic."""
+        return n * np.maximum(self.total if ld is None else ld, 1) / self.counts.sum()
+
+
+@dataclass(frozen=True)
+class Line:
+    """A fit. Row 0 of each array is from all SNPs, and each later row has one block left out.
+
+    `total` is `M . tau`. `fitted` marks the columns that are not combinations of earlier ones.
+    """
+
+    intercept: Vector
+    tau: Matrix
+    total: Vector
+    fitted: Mask
+
+
+Variance = Callable[[float, float], Vector]
+"""The variance of each response, up to a constant, given the intercept and the total."""
+
+
+def regress(x: Predictors, y: Vector, n: Vector, weight: Vector, intercept: float | None) -> Line:
+    """One weighted regression, and its jackknife. A given `intercept` is held fixed."""
+    work = partial(_products, x, y - (intercept or 0), n, np.sqrt(weight))
+    many = len(x.columns) >= COLUMNS_FOR_THREADS
+    by_block = np.array(list(x.executor.map(work, x.blocks) if many else map(work, x.blocks)))
+    whole = by_block.sum(0)
+    normal = np.concatenate([whole[None], whole - by_block])
+    gram = whole[:-1, :-1].copy()
+    if intercept is not None:
+        gram[0] = gram[:, 0] = 0
+    free = independent_columns(gram)
+    theta = solve_free(normal[:, :-1, :-1], normal[:, :-1, -1], free)
+    return Line(theta[:, 0] + (intercept or 0), theta[:, 1:], theta[:, 1:] @ x.counts, free[1:])
+
+
+def _products(x: Predictors, y: Vector, n: Vector, root_weight: Vector, block: slice) -> Matrix:
+    """`[1, N l, y]' W [1, N l, y]` over one block."""
+    rows, root = x.rows[block], root_weight[block]
+    scale = root * n[block]
+    terms = np.empty((len(x.columns) + 2, len(rows)))
+    terms[0], terms[-1] = root, root * y[block]
+    for term, column in zip(terms[1:-1], x.columns, strict=True):
+        np.multiply(column.take(rows), scale, out=term)
+    return terms @ terms.T
+
+
+def _reweighted(
+    x: Predictors, y: Vector, n: Vector, first: Vector, variance: Variance, intercept: float | None
+) -> Line:
+    line = regress(x, y, n, first, intercept)
+    for _ in range(REWEIGHTINGS):
+        weight = _weight(x, variance(line.intercept[0], line.total[0]))
+        line = regress(x, y, n, weight, intercept)
+    return line
+
+
+def _weight(x: Predictors, variance: Vector) -> Vector:
+    return x.base_weight / np.maximum(variance, LEAST_VARIANCE)
+
+
+def _moment_estimate(x: Predictors, y: Vector, n: Vector, intercept: float) -> float:
+    """The total that makes the mean response what the model expects."""
+    tagged = np.mean(n * x.total)
+    return float(x.counts.sum() * (y.mean() - intercept) / tagged) if tagged else 0.0
+
+
+def _expected_chi2(share: Vector, intercept: float, h2: float) -> Vector:
+    return intercept + min(max(h2, 0), 1) * share
+
+
+def _chi2_variance(share: Vector, intercept: float, h2: float) -> Vector:
+    return 2 * _expected_chi2(share, intercept, h2) ** 2
+
+
+def _first_weights(x: Predictors, chi2: Vector, n: Vector, intercept: float | None) -> Vector:
+    start = 1.0 if intercept is None else intercept
+    h2 = _moment_estimate(x, chi2, n, start)
+    return _weight(x, _chi2_variance(x.tagged_share(n), start, h2))
+
+
+def fit_once(x: Predictors, chi2: Vector, n: Vector, intercept: float | None) -> Line:
+    """Heritability with the first weights, which is how LDSC fits several columns."""
+    return regress(x, chi2, n, _first_weights(x, chi2, n, intercept), intercept)
+
+
+def fit_one_step(x: Predictors, chi2: Vector, n: Vector, intercept: float | None) -> Line:
+    """Heritability and intercept together, reweighted twice."""
+    variance = partial(_chi2_variance, x.tagged_share(n))
+    return _reweighted(x, chi2, n, _first_weights(x, chi2, n, intercept), variance, intercept)
+
+
+def fit_two_steps(x: Predictors, chi2: Vector, n: Vector, blocking: Blocking) -> Line:
+    """One column: the intercept from the SNPs of `chi2 < 30`, then the slope from all SNPs."""
+    first, slope = _first_weights(x, chi2, n, None), n * x.total
+    small = np.flatnonzero(chi2 < FIRST_STEP_CHI2)
+    some = replace(x, rows=x.rows[small], blocks=blocking.cut(x.rows[small]))
+    # LDSC's first step reweights with `N l / mean N` in place of `l`.
+    variance = partial(_chi2_variance, some.tagged_share(n[small], slope[small] / n.mean()))
+    intercept = _reweighted(some, chi2[small], n[small], first[small], variance, None).intercept
+
+    edges = [0, *(int(small[block.start]) for block in some.blocks[1:]), len(chi2)]
+    alike = replace(x, blocks=[slice(start, stop) for start, stop in pairwise(edges)])
+    variance = partial(_chi2_variance, x.tagged_share(n))
+    line = _reweighted(alike, chi2, n, first, variance, float(intercept[0]))
+    # The slope moves with the intercept, so it takes on the first step's uncertainty.
+    leverage = np.sum(first * slope) / np.sum(first * slope**2)
+    tau = line.tau - (leverage * (intercept - intercept[0]))[:, None]
+    return Line(intercept, tau, tau @ x.counts, line.fitted)
+
+
+def fit_covariance(
+    x: Predictors,
+    products: Vector,
+    sizes: Sequence[Vector],
+    traits: Sequence[Line],
+    intercept: float | None,
+) -> Line:
+    """Genetic covariance from `z1 z2`, whose variance is `E[z1^2] E[z2^2] + E[z1 z2]^2`."""
+    first, second = (
+        _expected_chi2(x.tagged_share(n), trait.intercept[0], trait.total[0])
+        for n, trait in zip(sizes, traits, strict=True)
+    )
+    apart, n = first * second, np.sqrt(sizes[0] * sizes[1])
+    share = x.tagged_share(n)
+
+    def variance(intercept: float, covariance: float) -> Vector:
+        return apart + (intercept + min(max(covariance, -1), 1) * share) ** 2
+
+    start = intercept or 0.0
+    weight = _weight(x, variance(start, _moment_estimate(x, products, n, start)))
+    return _reweighted(x, products, n, weight, variance, intercept)

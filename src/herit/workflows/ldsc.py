@@ -1,0 +1,122 @@
+"""LD score regression of any number of traits, on one reading of the scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from herit.core.errors import InputError, counted
+from herit.core.fit import Results, Row
+from herit.core.settings import Location
+from herit.formats.chromosomes import parse_chromosomes
+from herit.formats.gwas.reader import read_gwas_files
+from herit.formats.gwas.settings import GwasOptions
+from herit.formats.output import output_path, write_frame
+from herit.report.files import result_suffixes
+from herit.report.terminal import with_se
+from herit.summary.ldsc.heritability import LdscFit, fit_heritability
+from herit.summary.ldsc.scores import LdScores, load_scores
+from herit.summary.ldsc.settings import LdscOptions, ScoreInput
+from herit.summary.matching import match_snps
+from herit.summary.regression import regression_of
+from herit.workflows.run import Run, finish, prepare_output, settings_in_force
+
+RESULTS = ".results"
+
+
+def ldsc(
+    gwas: Location | Sequence[Location],
+    scores: ScoreInput,
+    options: LdscOptions = LdscOptions(),
+    reading: GwasOptions = GwasOptions(),
+    *,
+    out: Location | None = None,
+    run: Run = Run(),
+) -> Results:
+    """Heritability and confounding of each trait. Its `fits` are `LdscFit`s."""
+    paths = [gwas] if isinstance(gwas, str | Path) else list(gwas)
+    numbers = [""] if len(paths) == 1 else [f".{at + 1}" for at in range(len(paths))]
+    prepare_output(out, [*result_suffixes(), *(n + RESULTS for n in numbers)], scores, *paths)
+    intercepts = fixed_intercepts(options, len(paths))
+    files = read_gwas_files(paths, reading)
+    reference = load_scores(scores, run.executor, parse_chromosomes(options.chr))
+    fits, tables, notes = [], [], [*reference.notes, *_notes(reference)]
+    for each, intercept in zip(files, intercepts, strict=True):
+        trait = regression_of(each, match_snps(each, reference.snps, reference.source), {})
+        notes += trait.notes
+        fit, table = fit_heritability(
+            replace(trait, notes=()), reference, intercept, options, run.executor
+        )
+        fits.append(fit)
+        tables.append(table)
+    written = []
+    if out is not None and (len(reference.columns) > 1 or scores.overlap_annot):
+        for number, table in zip(numbers, tables, strict=True):
+            frame = pl.DataFrame(table, infer_schema_length=None)
+            written.append(write_frame(output_path(out, number + RESULTS), frame))
+    results = Results(
+        fits=tuple(fits),
+        notes=tuple(notes),
+        settings=settings_in_force(run, {"gwas": paths}, scores, options, reading),
+        shown=_shown(fits),
+    )
+    return finish(results, out, run, written)
+
+
+def fixed_intercepts(options: LdscOptions, count: int) -> list[float | None]:
+    """The intercept of each of `count` traits, or `None` where it is fitted."""
+    given = options.intercept_h2
+    if options.no_intercept and given:
+        raise InputError("--no-intercept and --intercept-h2 were both given. Keep one.")
+    if given and len(given) != count:
+        raise InputError(
+            f"--intercept-h2 has {counted(len(given), 'value')} for {counted(count, 'GWAS file')}. "
+            "Give one per file, in order and parted by commas, with NA for a free intercept."
+        )
+    return list(given) or [1.0 if options.no_intercept else None] * count
+
+
+def _notes(scores: LdScores) -> list[str]:
+    if scores.overlap is None and len(scores.columns) > 1:
+        return [
+            "Shares and enrichments need the annotations' overlaps: add --overlap-annot and "
+            "--frqfile. If no annotations overlap, each one's h2 is its contribution"
+        ]
+    if scores.overlap and (weighted := (~scores.overlap.binary & ~scores.overlap.signed).sum()):
+        return [
+            f"For {counted(weighted, 'continuous annotation')}, shares count each SNP by its "
+            "value, as in LDSC. Judge those by their coefficients"
+        ]
+    return []
+
+
+def _shown(fits: Sequence[LdscFit]) -> dict[str, list[Row]]:
+    shown: dict[str, list[Row]] = {
+        "": [
+            {
+                "trait": fit.trait,
+                "SNPs": fit.n_snps,
+                "h2": with_se(fit.h2, fit.h2_se),
+                "h2 (liability)": with_se(fit.h2_liability, fit.h2_liability_se),
+                "intercept": with_se(fit.intercept, fit.intercept_se),
+                "ratio": with_se(fit.ratio, fit.ratio_se),
+                "mean chi2": fit.mean_chi2,
+                "lambda GC": fit.lambda_gc,
+            }
+            for fit in fits
+        ]
+    }
+    if len(fits) == 1 and len(fits[0].components) > 1:
+        shown["Annotations"] = [
+            {
+                "name": part.name,
+                "SNP share": part.snp_share,
+                "h2 share": with_se(part.share, part.share_se),
+                "enrichment": with_se(part.enrichment, part.enrichment_se),
+                "P": None if part.enrichment_p is None else f"{part.enrichment_p:.2g}",
+                "coefficient": with_se(part.tau, part.tau_se),
+            }
+            for part in fits[0].components
+        ]
+    return shown

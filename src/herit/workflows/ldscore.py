@@ -1,0 +1,148 @@
+"""LD scores of a reference panel, in LDSC's files."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Mask, Vector
+from herit.core.errors import InputError, counted
+from herit.core.fit import Results, Row
+from herit.core.genotypes import Genotypes
+from herit.core.settings import GenotypeInput, Location, ModelOptions
+from herit.formats import ldscore as files
+from herit.formats.genotypes import open_genotypes
+from herit.formats.intervals import is_bed
+from herit.formats.lists import snps_in_list
+from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
+from herit.summary.ldsc.computing import ScorePlan
+from herit.workflows.run import Run, prepare_output
+
+SUFFIXES = (files.SCORES + ".gz", files.COUNTS, files.COMMON_COUNTS)
+OVERLAP_SUFFIXES = (files.ANNOTATIONS + ".gz", files.FREQUENCIES)
+MOST_SHOWN = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreResults(Results):
+    """`counts` has each score's `M` and `M_5_50`.
+
+    `scores` has `CHR`, `SNP`, `BP` and the scores. It is `None` where they went to files.
+    """
+
+    scores: pl.DataFrame | None
+    counts: pl.DataFrame
+
+
+def ldscore(
+    genotypes: GenotypeInput,
+    model: str | None = None,
+    options: ModelOptions = ModelOptions(),
+    *,
+    print_snps: Location | None = None,
+    out: Location | None = None,
+    run: Run = Run(),
+) -> ScoreResults:
+    """LD scores of each annotation, or of each column of `model`.
+
+    With `@` in the name of `out`, each chromosome gets its own files.
+    """
+    if options.h2_maf is not None:
+        raise InputError(
+            "--h2-maf has no place in LDSC's files, which count the SNPs of MAF over 0.05 and all "
+            "SNPs. Drop it, or use `herit tagging`."
+        )
+    prepare_output(out, SUFFIXES, genotypes, options, print_snps)
+    panel = open_genotypes(genotypes, run.executor)
+    facts = SnpFacts(panel, options, FOR_SUMMARY_STATISTICS, run.executor)
+    plan = ScorePlan.of(facts, model, _printed(panel, print_snps, facts.notes))
+    plans = _plans_by_prefix(plan, out)
+    with_overlap = plan.plain and plan.header != ["L2"] and not _is_one_file(facts, plan)
+    for prefix in plans:
+        suffixes = SUFFIXES + OVERLAP_SUFFIXES * with_overlap
+        prepare_output(prefix, suffixes, genotypes, options, print_snps)
+    totals = np.zeros(len(plan.names))
+    counts, scores, written = np.zeros((2, len(plan.names))), None, []
+    for prefix, own in plans.items():
+        sums, decimals = own.sums(run.executor)
+        counts += sums
+        parts = _tallied(own.scores(run.executor), totals)
+        if prefix is None:
+            scores = pl.concat(parts)
+            continue
+        written += files.write_scores(prefix, parts, decimals, sums[0], sums[1])
+        if with_overlap:
+            written += files.write_overlap(prefix, own.genotypes.snps, own.annotations())
+    table = pl.DataFrame({"score": plan.header, "M": counts[0], "M_5_50": counts[1]})
+    return ScoreResults(
+        scores=scores,
+        counts=table,
+        notes=(*panel.notes, *facts.notes, *_notes(plan, facts, model, table)),
+        shown=_shown(table, totals / plan.printed.sum(), plan),
+        written=tuple(map(str, written)),
+    )
+
+
+def _printed(panel: Genotypes, path: Location | None, notes: list[str]) -> Mask:
+    if path is None:
+        return np.ones(panel.n_snps, bool)
+    named = snps_in_list(path, panel.snps, panel.listed)
+    if not named.any():
+        raise InputError(f"{path}: the filters leave none of its SNPs. Check them.")
+    notes.append(f"{path}: {counted((~named).sum(), 'SNP')} not in it count in the scores only")
+    return named
+
+
+def _plans_by_prefix(plan: ScorePlan, out: Location | None) -> dict[Location | None, ScorePlan]:
+    if out is None or "@" not in Path(out).name:
+        return {out: plan}
+    path, plans = Path(out), dict[Location | None, ScorePlan]()
+    for chrom, run in plan.genotypes.chromosomes():
+        if not plan.printed[run].any():
+            raise InputError(
+                f"--print-snps names no SNP on chromosome {chrom}, so its file would be empty. "
+                "Leave it out with --chr."
+            )
+        plans[path.with_name(path.name.replace("@", str(chrom)))] = plan.select(run)
+    return plans
+
+
+def _is_one_file(facts: SnpFacts, plan: ScorePlan) -> bool:
+    """Whether the user already has the columns as one `.annot` file."""
+    sources = facts.options.annot
+    return (
+        len(sources) == len(facts.annotations) == 1
+        and not is_bed(sources[0])
+        and plan.names == facts.annotations[0].values.columns
+    )
+
+
+def _tallied(parts: Iterable[pl.DataFrame], totals: Vector) -> Iterator[pl.DataFrame]:
+    for part in parts:
+        totals += [column.to_numpy().sum(dtype=np.float64) for column in part[:, 3:]]
+        yield part
+
+
+def _notes(plan: ScorePlan, facts: SnpFacts, model: str | None, counts: pl.DataFrame) -> list[str]:
+    notes = []
+    if plan.plain and not model and not (counts["M"] == plan.genotypes.n_snps).any():
+        notes.append(
+            "No annotation holds every SNP. Fit these scores beside others that have a base, as "
+            "in --ref-ld BASE,THESE, or add one with --model baseline-ld"
+        )
+    if facts.annotations and model and not any("annotation:" in key for key in plan.columns.terms):
+        notes.append(f"The model {model} does not use the annotations")
+    return notes
+
+
+def _shown(counts: pl.DataFrame, means: Vector, plan: ScorePlan) -> dict[str, list[Row]]:
+    rows: list[Row] = [
+        {"score": name, "mean": float(mean), "M": f"{m:,.7g}", "M_5_50": f"{common:,.7g}"}
+        for (name, m, common), mean in zip(counts.iter_rows(), means, strict=True)
+    ]
+    title = f"LD scores of {counted(int(plan.printed.sum()), 'SNP')}, within {plan.window}"
+    if len(rows) > MOST_SHOWN:
+        title += f" (the first {MOST_SHOWN} of {len(rows)})"
+    return {title: rows[:MOST_SHOWN]}

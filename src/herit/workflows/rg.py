@@ -1,0 +1,186 @@
+"""The genetic correlation of every pair of traits, on LD scores or on a tagging."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+
+from herit.core.design import Design, Family
+from herit.core.errors import InputError, counted
+from herit.core.executor import Executor
+from herit.core.fit import Results, Row
+from herit.core.settings import Location
+from herit.core.tagging import Tagging
+from herit.formats.chromosomes import parse_chromosomes
+from herit.formats.gwas.reader import read_gwas_files
+from herit.formats.gwas.settings import GwasOptions
+from herit.report.files import result_suffixes
+from herit.report.terminal import with_se
+from herit.summary.estimates import number
+from herit.summary.fitter import Fitter
+from herit.summary.ldsc.blocking import Blocking
+from herit.summary.ldsc.correlation import Intercepts, Reference, RgFit, fit_pairs
+from herit.summary.ldsc.pairs import SignedTrait, check_alleles
+from herit.summary.ldsc.scores import LdScores, load_scores
+from herit.summary.ldsc.settings import RgOptions, ScoreInput
+from herit.summary.loading import design_sums, load_design, stored_families
+from herit.summary.matching import match_snps
+from herit.summary.settings import SumHerOptions
+from herit.summary.sumher import fit_models
+from herit.workflows.ldsc import fixed_intercepts
+from herit.workflows.reference import open_tagging
+from herit.workflows.run import Run, finish, prepare_output, settings_in_force
+
+
+def rg(
+    gwas: Sequence[Location],
+    scores: ScoreInput = ScoreInput(),
+    options: RgOptions = RgOptions(),
+    reading: GwasOptions = GwasOptions(),
+    *,
+    tagging: Location | Tagging | None = None,
+    models: Sequence[str] = (),
+    alpha: float | None = None,
+    out: Location | None = None,
+    run: Run = Run(),
+) -> Results:
+    """Every pair of traits, on `scores` or under `models` of a `tagging`. Fits are `RgFit`s."""
+    paths = [gwas] if isinstance(gwas, str | Path) else list(gwas)
+    _check(paths, scores, options, tagging, bool(models) or alpha is not None)
+    stored = None if isinstance(tagging, Tagging) else tagging
+    prepare_output(out, result_suffixes(), scores, stored, *paths)
+    intercepts, notes = _intercepts(options, len(paths))
+    files, executor = read_gwas_files(paths, reading), run.executor
+    opened: LdScores | Tagging
+    if tagging is None:
+        opened = load_scores(scores, executor, parse_chromosomes(options.chr))
+    else:
+        opened = tagging if isinstance(tagging, Tagging) else open_tagging(tagging)
+    families = stored_families(opened, models, alpha) if isinstance(opened, Tagging) else []
+    traits = [SignedTrait.of(f, match_snps(f, opened.snps, opened.source)) for f in files]
+    notes += [note for trait in traits for note in trait.regression.notes] + check_alleles(traits)
+    references: Iterator[Reference]
+    if isinstance(opened, Tagging):
+        designs = ((family.name, _design(opened, family, traits, executor)) for family in families)
+        references = (_on_tagging(opened, *each, options) for each in designs)
+    else:
+        notes = [*opened.notes, *notes]
+        references = iter([_on_scores(opened, options)])
+    fits = [
+        fit
+        for reference in references
+        for fit in fit_pairs(traits, reference, intercepts, options.chisq_max, executor)
+    ]
+    named = {"gwas": paths, "tagging": tagging and opened.source, "model": models, "alpha": alpha}
+    results = Results(
+        fits=tuple(fits),
+        notes=tuple(notes),
+        settings=settings_in_force(run, named, scores, options, reading),
+        shown={"": [_row(fit) for fit in fits]},
+    )
+    return finish(results, out, run)
+
+
+def _check(
+    paths: Sequence[Location], scores: ScoreInput, options: RgOptions, tagging: object, model: bool
+) -> None:
+    if len(paths) < 2:
+        raise InputError("A genetic correlation needs two traits. Give two or more GWAS files.")
+    if (tagging is None) != bool(scores.given()):
+        raise InputError(
+            "Give one reference: LD scores (--ref-ld-chr and --w-ld-chr), or a --tagging."
+        )
+    if tagging is None and model:
+        raise InputError(
+            "--model and --alpha pick from a --tagging, and LD scores are used as they are. "
+            "Drop them, or make the model's scores with `herit ldscore --model`."
+        )
+    if tagging is not None and options.chr:
+        raise InputError("--chr picks files of LD scores. Give it to `herit tagging` instead.")
+
+
+def _intercepts(options: RgOptions, count: int) -> tuple[Intercepts, list[str]]:
+    traits, given = fixed_intercepts(options, count), options.intercept_gencov
+    if options.no_intercept and given:
+        raise InputError("--no-intercept and --intercept-gencov were both given. Keep one.")
+    if len(given) <= 1:
+        value = given[0] if given else 0.0 if options.no_intercept else None
+        return Intercepts(traits, dict.fromkeys(combinations(range(count), 2), value)), []
+    if len(given) != count:
+        raise InputError(
+            f"--intercept-gencov has {len(given)} values for {counted(count, 'GWAS file')}. Give "
+            "one for all pairs, or one per file for its pair with the first file."
+        )
+    note = "--intercept-gencov fixes each trait's pair with the first, so its first value is unused"
+    return Intercepts(traits, {(0, at): given[at] for at in range(1, count)}), [note]
+
+
+def _on_scores(scores: LdScores, options: RgOptions) -> Reference:
+    return Reference(
+        source=scores.source,
+        names=[column.name for column in scores.columns],
+        columns=scores.values,
+        counts=scores.counts,
+        redundancy=scores.snps["u"].to_numpy(),
+        blocking=Blocking.of(scores.snps, scores.window, options),
+        fit=RgFit(trait="", trait2="", method="rg", model=scores.model, h2_maf=scores.h2_maf),
+    )
+
+
+def _on_tagging(
+    tagging: Tagging, model: str, chosen: tuple[Design, tuple[str, ...]], options: RgOptions
+) -> Reference:
+    design, notes = chosen
+    return Reference(
+        source=tagging.source,
+        names=[column.name for column in design.columns],
+        columns=list(load_design(tagging, design)),
+        counts=design_sums(tagging, design).h2,
+        redundancy=tagging.snps["u"].to_numpy(),
+        blocking=Blocking.of(tagging.snps, tagging.window, options),
+        fit=RgFit(
+            trait="",
+            trait2="",
+            method="rg",
+            model=model,
+            variant=design.variant,
+            alpha=number(design.alpha),
+            h2_maf=tagging.h2_maf,
+            notes=notes,
+        ),
+    )
+
+
+def _design(
+    tagging: Tagging, family: Family, traits: Sequence[SignedTrait], executor: Executor
+) -> tuple[Design, tuple[str, ...]]:
+    """The model's one design. Of several, it is the one that SumHer picks over all the traits."""
+    if len(family.designs) == 1:
+        return family.designs[0], ()
+    fitters = [Fitter(tagging, trait.regression, SumHerOptions(), executor) for trait in traits]
+    fits = [fit for fit in fit_models(fitters, [family])[family.name].chosen if fit.converged]
+    if not fits:
+        raise InputError(
+            f"--model {family.name}: SumHer did not converge for any trait, so it cannot pick "
+            "alpha or an annotation. Choose a model without +alpha or +1fun."
+        )
+    alpha = fmean(fit.alpha for fit in fits if fit.alpha is not None)
+    design = family.variants()[fits[0].variant][0]
+    picked = ["the traits' mean alpha"] * family.fits_alpha + [design.variant or ""]
+    note = f"SumHer picked {' and '.join(filter(None, picked))}, which the SE takes as known"
+    return replace(design, alpha=alpha) if family.fits_alpha else design, (note,)
+
+
+def _row(fit: RgFit) -> Row:
+    return {
+        "trait 1": fit.trait,
+        "trait 2": fit.trait2,
+        "model": fit.model,
+        "SNPs": fit.n_snps,
+        "rg": with_se(fit.rg, fit.rg_se) or "-",
+        "P": None if fit.p is None else f"{fit.p:.2g}",
+        "intercept": with_se(fit.intercept, fit.intercept_se),
+        "h2 1": with_se(fit.h2, fit.h2_se),
+        "h2 2": with_se(fit.trait2_h2, fit.trait2_h2_se),
+    }
