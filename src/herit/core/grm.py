@@ -19,13 +19,16 @@ class Makeup:
 
     `weight` is `sum_j a_j`, and `n_snps` counts the SNPs with `a_j > 0`. For each named set of
     SNPs, `set_weights` has that sum over its heritability SNPs (MAF of at least `h2_maf`), and
-    `set_sizes` their count. The set `ALL_SNPS` is always there.
+    `set_sizes` their count. `ALL_SNPS` is one of the sets. `model_snps` counts the SNPs of all
+    the model's GRMs. Of another program's GRM, only the count of SNPs is known.
     """
 
-    model: str
-    alpha: float
     weight: float
     n_snps: int
+    column: str | None = None
+    model: str | None = None
+    alpha: float | None = None
+    model_snps: int | None = None
     h2_maf: float = 0.0
     set_weights: Mapping[str, float] = field(default_factory=dict)
     set_sizes: Mapping[str, int] = field(default_factory=dict)
@@ -37,7 +40,7 @@ class Grm:
 
     `divisor` is `sum_j a_j` over the SNPs called in both of a pair, which for an unweighted model
     is their count: one number where no call is missing, else the lower triangle by rows. It is
-    `None` where it is not known or not needed, as `makeup` is for another program's GRM.
+    `None` where it is not known or not needed.
     """
 
     name: str

@@ -170,7 +170,9 @@ def _read_makeup(prefix: str) -> tuple[str, Makeup | None]:
                 return str(document["name"]), Makeup(**document["makeup"])
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{path}: it is damaged. Delete it, or make the GRM again.") from None
-    return Path(prefix).name, None
+    counts = output_path(prefix, DIVISORS)
+    most = np.fromfile(counts, FLOAT, 2**16).max(initial=0) if counts.is_file() else 0
+    return Path(prefix).name, Makeup(float(most), round(most)) if 0 < most < np.inf else None
 
 
 def _write_floats(path: Path, pieces: Iterable[Vector]) -> Path:

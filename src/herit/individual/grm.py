@@ -97,7 +97,6 @@ class GrmPlan:
     facts: SnpFacts
     design: Design
     makeups: tuple[Makeup, ...]
-    n_snps: int
     notes: tuple[str, ...] = ()
 
     def grm(self, at: int, people: Index | None = None) -> Grm:
@@ -147,7 +146,17 @@ def plan_grms(facts: SnpFacts, design: Design, model: str) -> GrmPlan:
     sizes = dict(zip(sets, set_sizes.tolist(), strict=True))
     within = [dict(zip(sets, row, strict=True)) for row in set_weights.tolist()]
     makeups = tuple(
-        Makeup(model, design.alpha, weights[at], int(counts[at]), facts.h2_maf, within[at], sizes)
+        Makeup(
+            weight=float(weights[at]),
+            n_snps=int(counts[at]),
+            column=design.columns[at].name,
+            model=model,
+            alpha=float(design.alpha),
+            model_snps=n_snps,
+            h2_maf=facts.h2_maf,
+            set_weights=within[at],
+            set_sizes=sizes,
+        )
         for at in kept
     )
     notes = tuple(
@@ -157,7 +166,7 @@ def plan_grms(facts: SnpFacts, design: Design, model: str) -> GrmPlan:
         if at not in kept
     )
     fitted = replace(design, columns=tuple(design.columns[at] for at in kept))
-    return GrmPlan(facts, fitted, makeups, n_snps, notes)
+    return GrmPlan(facts, fitted, makeups, notes)
 
 
 def snp_sets(design: Design) -> dict[str, Product]:

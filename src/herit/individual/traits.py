@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -47,6 +48,21 @@ class Sample:
     notes: tuple[str, ...] = ()
 
     @property
+    def degrees_of_freedom(self) -> int:
+        return len(self.people) - self.basis.shape[1]
+
+    @cached_property
+    def scales(self) -> Vector:
+        """Each trait's SD beside the covariates. No square is taken that could overflow."""
+        sizes = np.abs(self.residuals).max(0)
+        return sizes * np.linalg.norm(self.residuals / sizes, axis=0) / self.degrees_of_freedom**0.5
+
+    @cached_property
+    def standardised(self) -> Matrix:
+        """The residuals, with variance 1."""
+        return self.residuals / self.scales
+
+    @cached_property
     def residuals(self) -> Matrix:
         """`y` with the covariates projected out."""
         centred = self.y - self.y.mean(0)

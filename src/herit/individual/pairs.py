@@ -1,0 +1,109 @@
+"""Regression of `y_i y_j` on the GRMs' entries, over pairs of people (Haseman and Elston 1972).
+
+Covariates are projected out of both sides. With `H` their hat matrix, `M = I - H`, and `y` of
+variance 1, the expectation for two people is
+
+    E[y_i y_j] = sum_k h_k (M A_k M)_ij - (1 - sum_k h_k d_k) H_ij,    d_k = tr(M A_k) / tr(M)
+
+The last term is the noise that projection spreads between people. Left out, it biases h2 upwards
+with each covariate. So `y_i y_j + H_ij` is regressed on `b_ijk = (M A_k M)_ij + d_k H_ij`. Only
+the intercept's own share of `H` is left out, as is usual.
+
+The covariance is a jackknife over people. That counts each pair's own noise twice, once for each
+person, so one count is taken off: `N^-1 (sum b b' y_i^2 y_j^2) N^-1`, where `N = sum b b'`. No
+variance is taken below that of independent pairs, `N^-1`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from herit.core.arrays import Index, Matrix, Vector
+from herit.core.executor import Executor, spans
+from herit.individual.estimates import Estimate
+
+VALUES_PER_TASK = 2**21
+
+
+@dataclass(frozen=True)
+class PairSums:
+    """For each person, sums over everyone else. The last axis of `right` and `noise` is traits.
+
+    `normal` is `sum b b'`, `right` is `sum b (y_i y_j + H_ij)`, and `noise`, which is over all
+    pairs, is `sum b b' y_i^2 y_j^2`.
+    """
+
+    normal: Matrix
+    right: Matrix
+    noise: Matrix
+
+    @property
+    def overlaps(self) -> Matrix:
+        """`N`, which is singular where GRMs cannot be told apart."""
+        return self.normal.sum(0) / 2
+
+    def estimates(self) -> list[Estimate]:
+        """Each trait's coefficients."""
+        n, normal, right = len(self.normal), self.overlaps, self.right.sum(0) / 2
+        inverse = np.linalg.inv(normal)
+        deleted = np.linalg.pinv(normal - self.normal, hermitian=True) @ (right - self.right)
+        deleted -= deleted.mean(0)
+        jackknife = (n - 1) / n * np.einsum("ikt,ilt->tkl", deleted, deleted)
+        covariances = jackknife - inverse @ self.noise.transpose(2, 0, 1) @ inverse
+        values = (inverse @ right).T
+        return [Estimate(*each, inverse) for each in zip(values, covariances, strict=True)]
+
+
+def pair_sums(
+    grms: Sequence[Matrix],
+    people: Index,
+    basis: Matrix,
+    y: Matrix,
+    executor: Executor,
+    slopes: Vector | None = None,
+) -> PairSums:
+    """One pass over the pairs of `people`, for all columns of `y`.
+
+    `basis` is orthonormal, with the intercept first. With `slopes`, each `A_ij` is first
+    multiplied by `slopes_i slopes_j`.
+    """
+    (n, p), k = basis.shape, len(grms)
+    tasks = spans(n, max(4, VALUES_PER_TASK // (n * k)))
+    everyone = np.array_equal(people, np.arange(len(grms[0])))
+
+    def entries(rows: slice) -> Matrix:
+        """GRMs by rows by people."""
+        parts = [g[rows] if everyone else g[people[rows]].take(people, 1) for g in grms]
+        stack = np.array(parts, np.float64)
+        return stack if slopes is None else stack * np.outer(slopes[rows], slopes)
+
+    products = np.concatenate(list(executor.map(lambda rows: entries(rows) @ basis, tasks)), 1)
+    corners = basis.T @ products
+    diagonals = np.array([grm.diagonal()[people] for grm in grms], np.float64)
+    traces = diagonals.sum(1) if slopes is None else diagonals @ slopes**2
+    d = (traces - np.einsum("kii->k", corners)) / (n - p)
+    covariates = basis * (np.arange(p) > 0)
+    half = products - basis @ corners / 2 - d[:, None, None] * covariates / 2
+    bases = np.broadcast_to(basis, half.shape)
+    left, right = np.concatenate([bases, half], 2), np.concatenate([half, bases], 2)
+    responses, squares = np.hstack([y, covariates]), np.column_stack([np.ones(n), y * y])
+
+    def sums(rows: slice) -> tuple[Matrix, Matrix, Matrix]:
+        b = entries(rows)
+        b -= left[:, rows] @ right.transpose(0, 2, 1)
+        b[:, np.arange(b.shape[1]), np.arange(rows.start, rows.stop)] = 0
+        linear = (b @ responses) * responses[rows]
+        linear = linear[:, :, : y.shape[1]] + linear[:, :, y.shape[1] :].sum(2, keepdims=True)
+        quadratic = np.empty((k, k, b.shape[1], squares.shape[1]))
+        for one, other in zip(*np.tril_indices(k), strict=True):
+            quadratic[one, other] = quadratic[other, one] = (b[one] * b[other]) @ squares
+        noise = np.einsum("klit,it->klt", quadratic[..., 1:], squares[rows, 1:]) / 2
+        return quadratic[..., 0].transpose(2, 0, 1).copy(), linear.transpose(1, 0, 2), noise
+
+    normal, linear, noise = [], [], np.zeros((k, k, y.shape[1]))
+    for own_normal, own_linear, own_noise in executor.map(sums, tasks, "Pairs of people"):
+        normal.append(own_normal)
+        linear.append(own_linear)
+        noise += own_noise
+    return PairSums(np.concatenate(normal), np.concatenate(linear), noise)

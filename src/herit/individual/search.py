@@ -1,0 +1,154 @@
+"""The search for the maximum of a restricted likelihood, by Newton steps in a trust region.
+
+The first step from `V = I` is Fisher scoring, which there is Haseman-Elston regression. Later
+steps use the average information and, near the top, the observed information. Distances are in
+standard errors. A step that leaves `V` indefinite, or gains too little, shrinks the region.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum
+
+import numpy as np
+
+from herit.core.arrays import Mask, Matrix, Vector
+from herit.individual.likelihood import Likelihood, Point
+
+MOST_STEPS = 150
+NEAR_THE_TOP = 2.0  # in logl
+LEAST_CURVATURE = 0.05  # of the observed information, as a share of the expected
+# The residual's expected information is half the sum of 1 / eigenvalue^2 of V.
+SINGULAR, NEARLY_SINGULAR = 1e9, 1e3
+
+
+class Failure(Enum):
+    EDGE = "the likelihood keeps rising as V becomes singular, so it has no interior maximum"
+    STEPS = f"the search did not settle in {MOST_STEPS} steps"
+
+
+@dataclass(frozen=True)
+class Summit:
+    """Where a search ended, after so many evaluations of the likelihood."""
+
+    point: Point
+    evaluations: int
+    failure: Failure | None = None
+
+
+def maximise(likelihood: Likelihood, free: Mask, constrain: bool = False) -> Summit:
+    """The maximum over the `free` variances. The rest stay 0. `constrain` keeps all at 0 or more.
+
+    Without constraints the likelihood can be unbounded where `V` becomes singular. A search that
+    is drawn there starts again from the constrained maximum, in steps of one SE at most.
+    """
+    null = likelihood.null()
+    first = climb(likelihood, null, free, constrain)
+    if first.failure is None or constrain:
+        return first
+    safe = climb(likelihood, null, free, constrain=True)
+    second = climb(likelihood, safe.point, free, constrain=False, reach=1.0)
+    return replace(second, evaluations=first.evaluations + safe.evaluations + second.evaluations)
+
+
+def climb(
+    likelihood: Likelihood, point: Point, free: Mask, constrain: bool, reach: float = np.inf
+) -> Summit:
+    """Go uphill from `point`, in steps no longer than `reach`."""
+    radius, start = reach, point
+    sharpest = SINGULAR + NEARLY_SINGULAR * _sharpness(start)
+    for evaluations in range(MOST_STEPS):
+        model = Quadratic.around(point, free, constrain, scoring=point is start)
+        step = model.step(np.inf)
+        if model.gain(step) < point.tolerance:
+            top = replace(point, theta=model.moved(step), logl=point.logl + model.gain(step))
+            return Summit(top, evaluations)
+        if _sharpness(point) > sharpest or radius < 1e-7:
+            break
+        step = model.step(radius)
+        trial, length = likelihood.at(model.moved(step)), float(np.linalg.norm(step))
+        gain = -np.inf if trial is None else trial.logl - point.logl
+        slack = 0 if trial is None else max(trial.rounding, point.rounding)
+        if gain + slack < 0.25 * model.gain(step):
+            radius = length / 2.5
+        elif gain + slack > 0.75 * model.gain(step):
+            radius = min(max(radius, 2.5 * length), reach)
+        if trial is not None and gain + slack > 0.05 * model.gain(step):
+            point = trial
+    at_edge = _sharpness(point) > NEARLY_SINGULAR * _sharpness(start) or radius < 1e-7
+    return Summit(point, evaluations, Failure.EDGE if at_edge else Failure.STEPS)
+
+
+def _sharpness(point: Point) -> float:
+    return float(point.expected[-1, -1])
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The gain in logl from a step `z`, modelled as `slope . z - sum(curvature * z^2) / 2`.
+
+    The step moves the free variances by `axes @ z`. On these axes the expected information is
+    `I`, so that the length of `z` is in standard errors.
+    """
+
+    theta: Vector
+    free: Mask
+    constrain: bool
+    axes: Matrix
+    slope: Vector
+    curvature: Vector
+
+    @classmethod
+    def around(cls, point: Point, free: Mask, constrain: bool, scoring: bool) -> "Quadratic":
+        expected, average = (m[np.ix_(free, free)] for m in (point.expected, point.average))
+        whiten = _inverse_root(expected)
+        curvature, axes = np.linalg.eigh(whiten.T @ average @ whiten)
+        axes = whiten @ axes
+        slope = point.gradient[free] @ axes
+
+        def model(values: Vector) -> "Quadratic":
+            return cls(point.theta, free, constrain, axes, slope, values.clip(LEAST_CURVATURE))
+
+        fisher = model(np.ones(len(slope)))
+        if fisher.gain(fisher.step(np.inf)) < NEAR_THE_TOP:
+            return model(2 * curvature - 1)  # the average is that of the observed and the expected
+        return fisher if scoring else model(curvature)
+
+    def gain(self, step: Vector) -> float:
+        return float(self.slope @ step - self.curvature @ step**2 / 2)
+
+    def moved(self, step: Vector) -> Vector:
+        theta, change = self.theta.copy(), self.axes @ step
+        theta[self.free] += change
+        if self.constrain:  # a variance that the step takes to its bound is exactly 0
+            theta[theta < 1e-11 * np.abs(theta).max()] = 0
+        return theta
+
+    def step(self, radius: float) -> Vector:
+        """The best step of about that length at most, by damping (Levenberg 1944)."""
+        solve: Callable[[Vector], Vector] = self._bounded if self.constrain else self._unbounded
+        damping = 0.0
+        while (length := np.linalg.norm(step := solve(self.curvature + damping))) > radius:
+            damping = max(1.3 * damping, min(length / radius - 1, 1e6) * LEAST_CURVATURE, 0.01)
+        return step
+
+    def _unbounded(self, curvature: Vector) -> Vector:
+        return self.slope / curvature
+
+    def _bounded(self, curvature: Vector) -> Vector:
+        """With every variance at 0 or above, the best step solves a non-negative least squares."""
+        step, theta = self._unbounded(curvature), self.theta[self.free]
+        if (theta + self.axes @ step >= 0).all():
+            return step
+        from scipy.optimize import nnls
+
+        to_step, root = np.linalg.inv(self.axes), np.sqrt(curvature)
+        target = root * (step + to_step @ theta)
+        best = nnls(root[:, None] * to_step, target, maxiter=100 * len(theta))[0]
+        return to_step @ (best - theta)
+
+
+def _inverse_root(information: Matrix) -> Matrix:
+    """A matrix `W` with `W' information W = I`, whatever the scales of the terms."""
+    scale = 1 / np.sqrt(np.abs(information.diagonal()).clip(1e-300))
+    values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
+    return scale[:, None] * vectors / np.sqrt(np.abs(values).clip(1e-14))
