@@ -1,3 +1,107 @@
-"""Commands."""
+"""GRMs and the estimators on them, in the order of a workflow."""
 
-COMMANDS = ()
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from herit.cli.options import Models, Out
+from herit.core.errors import InputError
+from herit.core.fit import Results
+from herit.core.settings import GenotypeInput, ModelOptions
+from herit.individual.settings import GrmInput, PhenotypeInput, RemlOptions
+
+if TYPE_CHECKING:
+    from herit.workflows.run import Run
+
+
+def grm(
+    genotypes: GenotypeInput,
+    options: ModelOptions,
+    out: Out,
+    run: "Run",
+    model: Models = None,
+    merge: Annotated[bool, typer.Option("--merge", help="Join GRMs of separate SNPs.")] = False,
+    mgrm: Annotated[
+        str | None, typer.Option(help="For --merge: a list of GRMs.", metavar="PATH")
+    ] = None,
+    parts: Annotated[
+        list[str] | None, typer.Argument(help="For --merge: GRMs, or lists of them. Takes @.")
+    ] = None,
+) -> Results:
+    """Make a model's GRMs, in GCTA's files. OUT.mgrm lists them.
+
+    Example: herit grm --bfile cohort --model gcta-ldms-i --out cohort
+
+    Example: herit grm --merge chr@ --out genome
+    """
+    from herit.workflows import grms
+    from herit.workflows.grm_sources import refuse_snp_options
+
+    sources = [source for part in parts or () for source in part.split(",")]
+    sources += [mgrm] if mgrm else []
+    if merge:
+        refuse_snp_options(genotypes, model or (), options, "the GRMs of --merge")
+        return grms.merge_grms(sources, genotypes, out=out, run=run)
+    if sources:
+        raise InputError(f"{sources[0]}: only --merge takes GRMs. Add it, or check the flags.")
+    return grms.grm(genotypes, model or (), options, out=out, run=run)
+
+
+def reml(
+    genotypes: GenotypeInput,
+    options: ModelOptions,
+    grms: GrmInput,
+    phenotypes: PhenotypeInput,
+    fitting: RemlOptions,
+    out: Out,
+    run: "Run",
+    model: Models = None,
+) -> Results:
+    """Estimate h2 by GREML, from genotypes and a model or from stored GRMs.
+
+    Example: herit reml --bfile cohort --model gcta-ldms-i --pheno traits --qcovar pcs --out h2
+    """
+    from herit.workflows import greml
+
+    return greml.reml(
+        phenotypes, genotypes, model or (), options, grms=grms, fitting=fitting, out=out, run=run
+    )
+
+
+def he(
+    genotypes: GenotypeInput,
+    options: ModelOptions,
+    grms: GrmInput,
+    phenotypes: PhenotypeInput,
+    out: Out,
+    run: "Run",
+    model: Models = None,
+) -> Results:
+    """Estimate h2 by Haseman-Elston regression, with the inputs of reml.
+
+    Example: herit he --grm cohort --pheno traits --qcovar pcs --out h2
+    """
+    from herit.workflows import greml
+
+    return greml.he(phenotypes, genotypes, model or (), options, grms=grms, out=out, run=run)
+
+
+def pcgc(
+    genotypes: GenotypeInput,
+    options: ModelOptions,
+    grms: GrmInput,
+    phenotypes: PhenotypeInput,
+    out: Out,
+    run: "Run",
+    model: Models = None,
+) -> Results:
+    """Estimate the liability-scale h2 of a case-control study, by PCGC regression.
+
+    Example: herit pcgc --grm cohort --pheno disease --prevalence 0.01 --qcovar pcs --out h2
+    """
+    from herit.workflows import greml
+
+    return greml.pcgc(phenotypes, genotypes, model or (), options, grms=grms, out=out, run=run)
+
+
+COMMANDS = (grm, reml, he, pcgc)

@@ -57,8 +57,9 @@ class Grm:
         """Some of the people, in the order given."""
         if np.array_equal(people, np.arange(self.n_people)):
             return self
-        values = submatrix(self.values, people)
-        divisor = self.divisor if np.ndim(self.divisor) == 0 else None
+        values, divisor = submatrix(self.values, people), self.divisor
+        if isinstance(divisor, np.ndarray):
+            divisor = lower_triangle(submatrix(symmetric(divisor, self.n_people), people))
         return replace(self, values=values, people=self.people[people], divisor=divisor)
 
 
@@ -75,6 +76,19 @@ def submatrix(values: Matrix, people: Index) -> Matrix:
 def triangle_size(n: int) -> int:
     """The entries of a lower triangle of `n` rows, with its diagonal."""
     return n * (n + 1) // 2
+
+
+def lower_triangle(values: Matrix) -> Vector:
+    """The lower triangle by rows, as GCTA's files hold it."""
+    return np.concatenate([row[: i + 1] for i, row in enumerate(values)])
+
+
+def symmetric(triangle: Vector, n: int) -> Matrix:
+    """The float32 matrix of a lower triangle."""
+    values = np.zeros((n, n), np.float32)
+    for i, row in enumerate(values):
+        row[: i + 1] = triangle[triangle_size(i) : triangle_size(i + 1)]
+    return mirror(values)
 
 
 def mirror(values: Matrix) -> Matrix:

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from herit.core.arrays import Matrix
-from herit.core.errors import InputError
 from herit.core.executor import Executor
 from herit.core.grm import Grm
 from herit.individual import estimates, reml
@@ -35,6 +34,8 @@ class PairComponent(GrmComponent):
 
     h2_trait2: float | None = None
     h2_trait2_se: float | None = None
+    contribution_trait2: float | None = None
+    contribution_trait2_se: float | None = None
     variance_trait2: float | None = None
     variance_trait2_se: float | None = None
     covariance: float | None = None
@@ -74,8 +75,6 @@ def fit_bivariate(
 ) -> list[PairFit]:
     """A fit for each pair of traits, in order."""
     executor = executor or Executor()
-    if len(phenotypes.traits) < 2:
-        raise InputError("--bivariate needs two traits. Give a --pheno with two or more.")
     located = {p: (s, at) for s in phenotypes.samples() for at, p in enumerate(s.positions)}
     pairs = list(combinations([located[position] for position in sorted(located)], 2))
     rotated: dict[tuple[int, ...], Solver] = {}
@@ -105,7 +104,8 @@ def _fit(
 ) -> PairFit:
     (first, a), (second, b) = pair
     both = len(np.intersect1d(first.people, second.people))
-    known = estimates.describe(first.traits[a], first.y[:, a], grms) | {"k": 3 * len(grms)}
+    known = estimates.describe(first.traits[a], first.y[:, a], grms)
+    known["k"] = 3 * len(grms)
     known |= {"trait2": second.traits[b].name, "n_trait2": len(second.people), "n_both": both}
     fit = PairFit(method="reml-bivariate", model=model, converged=False, **known)
     names = [*(grm.name for grm in grms), reml.RESIDUAL]
@@ -137,6 +137,7 @@ def _estimates(
         PairComponent(
             **vars(own),
             **with_se("h2_trait2", (other.h2, other.h2_se)),
+            **with_se("contribution_trait2", (other.contribution, other.contribution_se)),
             **with_se("variance_trait2", (other.variance, other.variance_se)),
             **with_se("covariance", joint.total(rows[2]), units),
             **with_se("rg", _correlation(joint, rows)),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class GrmFit(Fit):
     prevalence: float | None = None
     case_share: float | None = None
     related_pairs: int | None = None
+    alpha_bound: Literal["at most", "at least"] | None = None
     sums: tuple[GrmComponent, ...] = ()
 
     @property

@@ -7,7 +7,6 @@ With `x_j = (g_j - 2f_j) / sqrt(2f_j(1-f_j))`, the GRM of a column `a` of the mo
 With missing calls, both sums of a pair cover only the SNPs that are called in both.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -108,10 +107,6 @@ class GrmPlan:
         made = kinship(genotypes, self.facts.executor, a, column.name)
         return replace(made, makeup=self.makeups[at])
 
-    def grms(self, people: Index | None = None) -> Iterator[Grm]:
-        """Each column's GRM in turn."""
-        return (self.grm(at, people) for at in range(len(self.makeups)))
-
 
 def plan_grms(facts: SnpFacts, design: Design, model: str) -> GrmPlan:
     """Check a design's columns, and leave out those that would add nothing to the others."""
@@ -201,17 +196,12 @@ def model_grms(
 ) -> list[Grm]:
     """The GRMs of one model of the catalogue."""
     facts = SnpFacts(genotypes, options, FOR_GRMS, executor or Executor())
-    plan = single_plan(facts, model)
-    require_grm_memory(genotypes, len(plan.makeups), facts.executor)
-    return list(plan.grms())
-
-
-def single_plan(facts: SnpFacts, model: str) -> GrmPlan:
-    """The plan of a model that has one matrix `a`."""
     family = find_models([model])[0].family(facts)
     if len(family.designs) > 1:
         raise InputError(
-            f"--model {model} is a family of {len(family.designs)} sets of GRMs, and a trait picks "
-            "one. Give it to `herit reml` with the genotypes, or fix --alpha and the annotation."
+            f"The model {model} is a family of {len(family.designs)} sets of GRMs. "
+            "Make each with `plan_grms`, and choose with `fit_family`."
         )
-    return plan_grms(facts, family.designs[0], family.name)
+    plan = plan_grms(facts, family.designs[0], family.name)
+    require_grm_memory(genotypes, len(plan.makeups), facts.executor)
+    return [plan.grm(at) for at in range(len(plan.makeups))]

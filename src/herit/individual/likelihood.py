@@ -78,11 +78,11 @@ def null_variances(n_grms: int, n_traits: int) -> Vector:
 def indistinct(overlaps: Matrix, names: Sequence[str]) -> str | None:
     """Why no trait can be fitted, if some combination of the named terms is 0."""
     sizes = overlaps.diagonal()
-    if (empty := np.flatnonzero(sizes <= 1e-12 * max(sizes.max(), 1))).size:
+    if empty := np.flatnonzero(sizes <= 1e-12 * max(sizes.max(), 1)).tolist():
         return f"no estimate: {names[empty[0]]} relates no one, beside the covariates. Leave it out"
     values, vectors = np.linalg.eigh(overlaps / np.sqrt(np.outer(sizes, sizes)))
     involved = np.linalg.norm(vectors[:, values < 1e-9], axis=1) > 1e-3
     if not involved.any():
         return None
-    tied = " and ".join(dict.fromkeys(names[at] for at in np.flatnonzero(involved)))
+    tied = " and ".join(dict.fromkeys(names[at] for at in np.flatnonzero(involved).tolist()))
     return f"no estimate: {tied} cannot be told apart in these people. Leave one GRM out"

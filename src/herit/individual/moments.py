@@ -44,7 +44,8 @@ def fit_he(
     model: str = "grm",
 ) -> list[MomentFit]:
     """Haseman-Elston regression for each trait, in order. One pass serves a whole sample."""
-    fits, values = {}, [grm.values for grm in grms]
+    fits: dict[int, MomentFit] = {}
+    values = [grm.values for grm in grms]
     for sample in phenotypes.samples():
         y = sample.standardised
         sums = pair_sums(values, sample.people, sample.basis, y, executor or Executor())
@@ -61,7 +62,8 @@ def fit_pcgc(
 ) -> list[MomentFit]:
     """PCGC regression for each trait, in order. The estimate is `h2_liability`."""
     check_case_control(phenotypes.traits)
-    fits, values = {}, [grm.values for grm in grms]
+    fits: dict[int, MomentFit] = {}
+    values = [grm.values for grm in grms]
     for sample in phenotypes.samples():
         for at, position in enumerate(sample.positions):
             trait, y = sample.traits[at], sample.y[:, at]

@@ -1,13 +1,14 @@
 """Relatives in a GRM: counting them, and choosing people who have none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
-from herit.core.arrays import Mask, Matrix
+from herit.core.arrays import Index, Mask, Matrix, Vector
 from herit.core.executor import spans
-from herit.core.grm import TILE
+from herit.core.grm import TILE, Grm
 
 RELATED = 0.05
 
@@ -32,37 +33,67 @@ def unrelated(kinship: Matrix, cutoff: float) -> Mask:
     return kept
 
 
+def pairs_above(kinship: Matrix, levels: Vector) -> Index:
+    """How many pairs have a relationship above each of some ascending levels."""
+    counts = np.zeros(len(levels) + 1, int)
+    for rows in spans(len(kinship), TILE):
+        square = kinship[rows, rows][np.tril_indices(rows.stop - rows.start, -1)]
+        for part in (kinship[rows, : rows.start], square):
+            passed = np.searchsorted(levels, part[part > levels[0]])
+            counts += np.bincount(passed, minlength=len(counts))
+    return np.cumsum(counts[::-1])[::-1][1:]
+
+
 @dataclass(frozen=True)
 class RelatedPairs:
-    """The pairs above a level, and how many of them the noise of a finite set of SNPs explains."""
+    """The pairs above a level, about how many noise would put there, and the clear excess."""
 
     above: int
     by_chance: int
-
-    @property
-    def beyond_chance(self) -> int:
-        """The excess, or 0 where it is within three SDs of a Poisson count."""
-        excess = self.above - self.by_chance
-        return excess if excess > 3 * self.by_chance**0.5 else 0
+    beyond_chance: int
 
 
 def related_pairs(kinship: Matrix, level: float = RELATED) -> RelatedPairs:
-    """Count the pairs above `level`.
+    """Count the pairs above `level`, and those that a finite set of SNPs does not explain.
 
-    Unrelated pairs follow a skewed bell curve, as rare alleles add only to the right. Its first
-    three cumulants come from the pairs within five robust SDs, and give the tail by the
-    Wilson-Hilferty approximation.
+    Unrelated pairs follow a bell curve, which rare alleles skew to the right. Its first three
+    cumulants come from the pairs within four robust SDs of the median, and give its tail by the
+    Wilson-Hilferty approximation. That is rough, so the excess is taken at the lowest level, from
+    `level` up, at which there are clearly twice as many pairs as chance gives.
     """
-    n = len(kinship)
-    above = sum(np.count_nonzero(kinship[rows] > level) for rows in spans(n, TILE))
-    above = (above - np.count_nonzero(kinship.diagonal() > level)) // 2
-    rows = range(1, n, max(1, n * n // 2**20))
-    pairs = np.concatenate([kinship[i, :i] for i in rows]).astype(np.float64)
-    low, middle = np.quantile(pairs, [NormalDist().cdf(-1), 0.5])
-    bulk = pairs[np.abs(pairs - middle) <= 5 * (middle - low)]
+    n, normal = len(kinship), NormalDist()
+    some = np.concatenate([kinship[i, :i] for i in range(1, n, max(1, n * n // 2**20))])
+    low, middle = np.quantile(some, [normal.cdf(-1), 0.5], method="nearest")
+    bulk = some[np.abs(some - middle) <= 4 * (middle - low)].astype(np.float64)
+    levels = level + bulk.std() * np.arange(0, 20, 0.25)
+    above = pairs_above(kinship, levels.astype(kinship.dtype))
     if bulk.std() == 0:
-        return RelatedPairs(int(above), 0)
-    z = (bulk - bulk.mean()) / bulk.std()
-    skew, score = max(np.mean(z * z * z), 1e-6), (level - bulk.mean()) / bulk.std()
-    normal_score = 6 / skew * (np.cbrt(1 + skew * score / 2) - 1) + skew / 6
-    return RelatedPairs(int(above), round(NormalDist().cdf(-normal_score) * n * (n - 1) / 2))
+        return RelatedPairs(int(above[0]), 0, int(above[0]))
+    z, scores = ((values - bulk.mean()) / bulk.std() for values in (bulk, levels))
+    skew = max(np.mean(z * z * z), 1e-6)
+    normal_scores = 6 / skew * (np.cbrt(1 + skew * scores / 2) - 1) + skew / 6
+    chance = n * (n - 1) / 2 * np.array([normal.cdf(-score) for score in normal_scores])
+    clear = np.flatnonzero((above > 2 * chance + 5 * np.sqrt(chance)) & (above > 0))
+    excess = round((above - chance)[clear[0]]) if len(clear) else 0
+    return RelatedPairs(int(above[0]), round(chance[0]), excess)
+
+
+def pooled(grms: Sequence[Grm]) -> Matrix:
+    """The GRM of all the GRMs' SNPs: their mean, weighted by their sums of `a` where known."""
+    if len(grms) == 1:
+        return grms[0].values
+    weights = np.array([grm.makeup.weight if grm.makeup else np.nan for grm in grms])
+    weights = np.ones(len(grms)) if np.isnan(weights).any() else weights
+    fractions = (weights / weights.sum()).astype(np.float32)
+    mean = np.zeros_like(grms[0].values)
+    for rows in spans(len(mean), 16):
+        for fraction, grm in zip(fractions, grms, strict=True):
+            mean[rows] += fraction * grm.values[rows]
+    return mean
+
+
+def threshold_grm(grms: Sequence[Grm], threshold: float) -> Grm:
+    """The relationships above a threshold, and 0 elsewhere (Zaitlen et al. 2013)."""
+    kinship = pooled(grms)
+    values = np.where(kinship > threshold, kinship, np.float32(0))
+    return Grm(f"above_{threshold:g}", values, grms[0].people)

@@ -1,0 +1,97 @@
+"""Joining GRMs of separate SNPs, such as those of each chromosome.
+
+A GRM is a sum over a divisor, so the joint GRM is `sum_c D_c A_c / sum_c D_c`, pair by pair.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Index
+from herit.core.errors import InputError, counted, examples
+from herit.core.grm import Grm, Makeup, lower_triangle, symmetric, triangle_size
+from herit.formats.gcta import GrmFile
+
+
+def shared_people(files: Sequence[GrmFile]) -> tuple[pl.DataFrame, list[str]]:
+    """The people who are in every GRM, in the order of the first, and a note on the rest."""
+    people = files[0].people
+    for file in files[1:]:
+        both = people.join(file.people, ["fid", "iid"], "semi", maintain_order="left")
+        if not both.height:
+            own, others = (examples(map(" ".join, p.iter_rows())) for p in (file.people, people))
+            raise InputError(
+                f"{file.prefix}: none of its people ({own}) is in the GRMs before it ({others}). "
+                "Use the same IDs in all."
+            )
+        people = both
+    lost = pl.concat(file.people for file in files).n_unique() - people.height
+    return people, [f"{counted(lost, 'person', 'people')} dropped: not in every GRM"] * bool(lost)
+
+
+def rows_of(people: pl.DataFrame, file: GrmFile) -> Index:
+    """Where some of its people are in a GRM."""
+    numbered = file.people.with_row_index()
+    return people.join(numbered, ["fid", "iid"], "left", maintain_order="left")["index"].to_numpy()
+
+
+def by_column(files: Sequence[GrmFile]) -> dict[str, list[GrmFile]]:
+    """The files to join for each column of their model. Those of other programs make one."""
+    ours = [(file, file.makeup) for file in files if file.makeup and file.makeup.column]
+    designs = [(m.model, m.alpha, m.h2_maf, list(m.set_sizes)) for _, m in ours]
+    for (file, _), design in zip(ours, designs, strict=True):
+        if design != designs[0]:
+            raise InputError(
+                f"{file.prefix}: its model, alpha or bins differ from those of "
+                f"{ours[0][0].prefix}. Make all with the same options, and with --maf-bins that "
+                "leave 100 SNPs in each bin. Or give `herit grm` all chromosomes at once, with @."
+            )
+    columns: dict[str, list[GrmFile]] = {}
+    for file, _ in ours:
+        columns.setdefault(file.name, []).append(file)
+    if len(ours) == len(files):
+        return columns
+    if len(columns) > 1:
+        raise InputError(
+            f"{examples(columns)} are separate columns of a model, and other files do not say "
+            "which column they are. Merge one column at a time."
+        )
+    return {"base": list(files)}
+
+
+def merged_makeups(columns: dict[str, list[GrmFile]]) -> dict[str, Makeup | None]:
+    """The makeup of each joint GRM, where that of every part is known."""
+    parts = {name: [f.makeup for f in files if f.makeup] for name, files in columns.items()}
+    if any(not f.makeup or not f.makeup.column for files in columns.values() for f in files):
+        return dict.fromkeys(columns)
+    # Counts of the model's SNPs repeat in each column of a chromosome, and a column can be absent
+    # from one. So each chromosome is counted once, whichever columns it has.
+    counts = (Counter((m.model_snps, *m.set_sizes.values()) for m in own) for own in parts.values())
+    n_snps, *sizes = np.array(list(reduce(or_, counts).elements())).sum(0).tolist()
+    return {
+        name: replace(
+            own[0],
+            weight=sum(m.weight for m in own),
+            n_snps=sum(m.n_snps for m in own),
+            model_snps=n_snps,
+            set_weights={s: sum(m.set_weights[s] for m in own) for s in own[0].set_weights},
+            set_sizes=dict(zip(own[0].set_sizes, sizes, strict=True)),
+        )
+        for name, own in parts.items()
+    }
+
+
+def merge(name: str, parts: Iterable[Grm], people: pl.DataFrame) -> Grm:
+    """Join GRMs that have their divisors, and the same people in the same order."""
+    total, divisor = np.zeros((2, triangle_size(people.height)))
+    for part in parts:
+        assert part.divisor is not None
+        total += np.multiply(lower_triangle(part.values), part.divisor, dtype=np.float64)
+        divisor += part.divisor
+    np.divide(total, divisor, out=total, where=divisor > 0)
+    return Grm(name, symmetric(total, people.height), people, divisor.astype(np.float32))

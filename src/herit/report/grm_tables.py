@@ -1,0 +1,75 @@
+"""The tables of `reml`, `he` and `pcgc`: those printed, and those beside the JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from herit.core.fit import Component, Row
+from herit.individual.estimates import GrmFit
+from herit.report.files import IDENTITY, fit_row
+from herit.report.terminal import with_se
+
+MOST_COMPONENTS = 60
+FURTHER_TABLES = ("sums", "covariates", "members")
+
+
+def further_tables(fits: Sequence[GrmFit], members: Sequence[GrmFit]) -> dict[str, Sequence[Row]]:
+    """Sums over bins, the covariates' effects, and every member of a family. None is empty."""
+
+    def rows(field: str) -> list[Row]:
+        return [
+            {name: value for name, value in vars(fit).items() if name in IDENTITY} | asdict(item)
+            for fit in fits
+            for item in getattr(fit, field, ())
+        ]
+
+    tables = rows("sums"), rows("effects"), [fit_row(fit) for fit in members]
+    return {name: table for name, table in zip(FURTHER_TABLES, tables, strict=True) if table}
+
+
+def shown_tables(fits: Sequence[GrmFit]) -> dict[str, Sequence[Row]]:
+    """A row per fit and, where they are few, the components and their sums."""
+    tables: dict[str, Sequence[Row]] = {"": [_fit(fit) for fit in fits]}
+    split = [fit for fit in fits if len(fit.components) > 1]
+    if sum(len(fit.components) for fit in split) <= MOST_COMPONENTS:
+        for fit in split:
+            title = f"{_traits(fit)}, {fit.model}"
+            tables[f"{title}: components"] = [_component(part) for part in fit.components]
+            tables[f"{title}: sums"] = [_component(part) for part in fit.sums]
+    return tables
+
+
+def _estimate(source: object, field: str) -> str | None:
+    return with_se(getattr(source, field, None), getattr(source, f"{field}_se", None))
+
+
+def _traits(fit: GrmFit) -> str:
+    return " x ".join(filter(None, [fit.trait, getattr(fit, "trait2", None)]))
+
+
+def _fit(fit: GrmFit) -> Row:
+    alpha = _estimate(fit, "alpha") if fit.model.endswith("+alpha") and fit.converged else None
+    return {
+        "trait": _traits(fit),
+        "model": fit.model if fit.variant is None else f"{fit.model} ({fit.variant})",
+        "n": fit.n,
+        "K": fit.k,
+        "h2": _estimate(fit, "h2") if fit.converged else "no estimate",
+        "liability h2": _estimate(fit, "h2_liability"),
+        "h2 of second": _estimate(fit, "h2_trait2"),
+        "rg": _estimate(fit, "rg"),
+        "alpha": f"{fit.alpha_bound} {fit.alpha:g}" if fit.alpha_bound else alpha,
+        "logl": None if fit.logl is None else f"{fit.logl:.3f}",
+        "P": None if fit.p is None else f"{fit.p:.2g}",
+    }
+
+
+def _component(part: Component) -> Row:
+    return {
+        "name": part.name,
+        "SNPs": getattr(part, "n_snps", None),
+        "h2": _estimate(part, "h2"),
+        "adds": _estimate(part, "contribution") if part.h2 is None else None,
+        "share": _estimate(part, "share"),
+        "enrichment": _estimate(part, "enrichment"),
+        "rg": _estimate(part, "rg"),
+    }

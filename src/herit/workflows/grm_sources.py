@@ -1,0 +1,223 @@
+"""Where the estimators get their GRMs: from genotypes and models, or from stored files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Index, Matrix
+from herit.core.design import Column, Design, Family
+from herit.core.errors import InputError, counted
+from herit.core.executor import Executor
+from herit.core.grm import Grm
+from herit.core.settings import GenotypeInput, ModelOptions
+from herit.formats.gcta import open_grm, open_mgrm
+from herit.formats.genotypes import names_genotypes, open_genotypes
+from herit.formats.lists import people_in_list
+from herit.individual.gram import gram_bytes
+from herit.individual.grm import GrmPlan, plan_grms
+from herit.individual.merge import rows_of, shared_people
+from herit.individual.relatives import pooled
+from herit.individual.settings import GrmInput
+from herit.models.catalogue import find_models
+from herit.models.facts import FOR_GRMS, SnpFacts
+
+
+class GrmSource(Protocol):
+    """`people` have every GRM. `notes` grows as GRMs are made."""
+
+    people: pl.DataFrame
+    paths: Sequence[Path]
+    models: Sequence[str]
+
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+    def settings(self) -> dict[str, Any]:
+        """The settings in force that the flags do not show."""
+
+    def families(self) -> list[Family]:
+        """The models. This finds what they need of LD, which can take long."""
+
+    def count(self, family: Family) -> int:
+        """The most GRMs that a member of the family has."""
+
+    def spare_bytes(self, n: int) -> float:
+        """The memory that getting a GRM of `n` people takes, beside the GRM."""
+
+    def grms(self, family: Family, design: Design, people: Index) -> list[Grm]:
+        """The GRMs of one member, for some of `people`."""
+
+    def kinship(self, people: Index) -> Matrix:
+        """The one GRM by which relatives are dropped."""
+
+
+def open_source(
+    genotypes: GenotypeInput,
+    models: Sequence[str],
+    options: ModelOptions,
+    stored: GrmInput,
+    executor: Executor,
+) -> GrmSource:
+    """The genotypes or the stored GRMs, whichever the settings name."""
+    if names_genotypes(genotypes) + (stored.grm is not None) + (stored.mgrm is not None) != 1:
+        raise InputError(
+            "Give exactly one of: genotypes (such as --bfile) with --model, --grm, or --mgrm."
+        )
+    if names_genotypes(genotypes):
+        return FromGenotypes(genotypes, models, options, executor)
+    refuse_snp_options(genotypes, models, options, "a stored GRM")
+    return FromFiles(stored, genotypes)
+
+
+def refuse_snp_options(
+    genotypes: GenotypeInput, models: Sequence[str], options: ModelOptions, what: str
+) -> None:
+    """Once a GRM is made, only its people can change."""
+    unusable = ["--model"] * bool(models) + [
+        group.flags()[name][1]
+        for group in (genotypes, options)
+        for name in group.given()
+        if name not in ("keep", "remove")
+    ]
+    if unusable:
+        raise InputError(
+            f"{', '.join(unusable)} cannot change {what}, whose SNPs and model are fixed. "
+            "Leave that out, or start from the genotypes."
+        )
+
+
+def kept_people(people: pl.DataFrame, lists: GenotypeInput) -> tuple[pl.DataFrame, list[str]]:
+    """The people of stored GRMs, after `--keep` and `--remove`."""
+    kept, notes = np.ones(people.height, bool), []
+    for path, wanted, reason in (lists.keep, True, "not in"), (lists.remove, False, "in"):
+        if path is not None:
+            dropped = kept & (people_in_list(path, people) != wanted)
+            kept &= ~dropped
+            notes.append(f"{counted(dropped.sum(), 'person', 'people')} dropped: {reason} {path}")
+    if not kept.any():
+        raise InputError("No one in the GRM is left. Check --keep and --remove.")
+    return people.filter(kept), notes
+
+
+class FromGenotypes:
+    """Makes GRMs as they are asked for, and reuses those that the next design shares."""
+
+    def __init__(
+        self, genotypes: GenotypeInput, models: Sequence[str], options: ModelOptions, pool: Executor
+    ) -> None:
+        self.catalogue = find_models(models)
+        self.models: Sequence[str] = [model.name for model in self.catalogue]
+        panel = open_genotypes(genotypes, pool)
+        self.facts = SnpFacts(panel, options, FOR_GRMS, pool)
+        self.people = panel.people
+        self.paths: Sequence[Path] = panel.paths
+        self._plans: dict[tuple[str, Design], GrmPlan] = {}
+        self._held: dict[str, Grm] = {}
+        self._held_people: Index = np.arange(0)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        of_plans = [note for plan in self._plans.values() for note in plan.notes]
+        return list(dict.fromkeys([*self.facts.genotypes.notes, *self.facts.notes, *of_plans]))
+
+    def settings(self) -> dict[str, Any]:
+        return self.facts.settings()
+
+    def families(self) -> list[Family]:
+        return [model.family(self.facts) for model in self.catalogue]
+
+    def plan(self, family: Family, design: Design) -> GrmPlan:
+        """What the GRMs of one member are made of."""
+        if (family.name, design) not in self._plans:
+            self._plans[family.name, design] = plan_grms(self.facts, design, family.name)
+        return self._plans[family.name, design]
+
+    def count(self, family: Family) -> int:
+        return max(len(self.plan(family, design).makeups) for design in family.designs)
+
+    def spare_bytes(self, n: int) -> float:
+        return gram_bytes(n) + 2 * n * n
+
+    def grms(self, family: Family, design: Design, people: Index) -> list[Grm]:
+        return self._made(self.plan(family, design), people)
+
+    def kinship(self, people: Index) -> Matrix:
+        plain = Design((Column("base", (), ()),), alpha=-1)
+        return self._made(plan_grms(self.facts, plain, "gcta"), people)[0].values
+
+    def _made(self, plan: GrmPlan, people: Index) -> list[Grm]:
+        keys = plan.design.keys if np.isin(people, self._held_people).all() else []
+        rows = np.searchsorted(self._held_people, people)
+        self._held = {key: grm.select(rows) for key, grm in self._held.items() if key in keys}
+        self._held_people = people
+        for at, (key, makeup) in enumerate(zip(plan.design.keys, plan.makeups, strict=True)):
+            grm = self._held.get(key) or plan.grm(at, people)
+            self._held[key] = replace(grm, name=str(makeup.column), makeup=makeup, divisor=None)
+        return [self._held[key] for key in plan.design.keys]
+
+
+class FromFiles:
+    """GRMs in GCTA's files, which count as one model."""
+
+    def __init__(self, stored: GrmInput, lists: GenotypeInput) -> None:
+        source = stored.mgrm if stored.grm is None else stored.grm
+        assert source is not None
+        self.files = open_mgrm(source) if stored.grm is None else [open_grm(source)]
+        self.paths: Sequence[Path] = [path for file in self.files for path in file.paths]
+        everyone, unshared = shared_people(self.files)
+        self.people, unlisted = kept_people(everyone, lists)
+        people = counted(self.people.height, "person", "people")
+        self.notes = [*unshared, *unlisted, f"{source}: {people} are used"]
+        made_by = {file.makeup and file.makeup.model for file in self.files}
+        model = next(iter(made_by)) if len(made_by) == 1 else None
+        self.models: Sequence[str] = [model or Path(source).name]
+        self._held: tuple[Index, list[Grm]] = np.arange(0), []
+
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+    def families(self) -> list[Family]:
+        return [Family(self.models[0], (Design((), alpha=np.nan),))]
+
+    def count(self, family: Family) -> int:
+        return len(self.files)
+
+    def spare_bytes(self, n: int) -> float:
+        whole = max(file.people.height for file in self.files)
+        return 4 * whole * whole if whole > n else 0
+
+    def grms(self, family: Family, design: Design, people: Index) -> list[Grm]:
+        return self._read(people)
+
+    def kinship(self, people: Index) -> Matrix:
+        return pooled(self._read(people))
+
+    def _read(self, people: Index) -> list[Grm]:
+        before, grms = self._held
+        if grms and np.isin(people, before).all():
+            for at in range(len(grms)):
+                grms[at] = grms[at].select(np.searchsorted(before, people))
+        else:
+            chosen = self.people[people]
+            grms = [
+                replace(file.read().select(rows_of(chosen, file)), name=name)
+                for file, name in zip(self.files, self._names(), strict=True)
+            ]
+        self._held = people, grms
+        return list(grms)
+
+    def _names(self) -> list[str]:
+        """The shortest kind of name that tells the GRMs apart."""
+        for names in (
+            [file.name for file in self.files],
+            [Path(file.prefix).name for file in self.files],
+            [file.prefix for file in self.files],
+        ):
+            if max(Counter(names).values()) == 1:
+                return names
+        return [f"{name} (GRM {at + 1})" for at, name in enumerate(names)]
