@@ -21,7 +21,8 @@ COLLINEAR = 1e-10
 class Solution:
     """`theta` and its logl, and both with each jackknife block (row) left out.
 
-    `free` marks the parameters that were fitted. The others are 0.
+    `free` marks the parameters that were fitted. The others are 0. `least_expected` is the
+    lowest `E` of any SNP.
     """
 
     theta: Vector
@@ -30,6 +31,7 @@ class Solution:
     converged: bool
     deleted: Matrix
     deleted_logl: Vector
+    least_expected: float = 1.0
 
 
 def maximum_likelihood(
@@ -60,7 +62,8 @@ def maximum_likelihood(
             converged = gain < HIDDEN_GAIN
             break
         here = likelihood.derivatives(expected, "observed")
-    return _jackknifed(theta, free, converged, here, here)
+    found = _jackknifed(theta, free, converged, here, here)
+    return replace(found, least_expected=float(expected.min()))
 
 
 def weighted_least_squares(likelihood: Likelihood, expected: Vector) -> Solution:

@@ -17,6 +17,8 @@ from herit.summary.loading import design_sums
 from herit.summary.solver import Solution
 
 INFLATION = {"additive": "intercept", "multiplicative": "scaling"}
+# logl has a spike wherever E can sink to a statistic that is near 0. No GWAS has an E this low.
+IMPLAUSIBLE_EXPECTED = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +169,12 @@ def _notes(design: Design, solution: Solution, h2: float) -> tuple[str, ...]:
         notes.append(
             f"{counted(len(left), 'column')} left the fit, as all zero or a combination of "
             f"earlier ones: {examples(left, len(left))}"
+        )
+    if solution.least_expected < IMPLAUSIBLE_EXPECTED:
+        notes.append(
+            f"the fit expects a chi-square of {solution.least_expected:.2g} at some SNP, so a few "
+            "SNPs hold it in place, and neither its estimates nor its SEs can be trusted. Use a "
+            "smaller model, more SNPs, or --solver wls"
         )
     if h2 <= 0:
         notes.append("h2 is not above 0, as happens by chance when a GWAS has little signal")

@@ -1,0 +1,61 @@
+"""The LD engine against dense matrices."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import ld as twin
+
+from herit.core.executor import Executor
+from herit.core.genotypes import Genotypes
+from herit.core.settings import GenotypeInput
+from herit.core.window import Window
+from herit.formats.genotypes import open_genotypes
+from herit.ld import r2
+from herit.ld.sums import ld_scores, r2_sums
+from herit.ld.windows import neighbours
+
+
+def opened(prefix):
+    return open_genotypes(GenotypeInput(bfile=prefix), Executor(1))
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    people=st.sampled_from([5, 31, 64, 65, 256, 257, 530]),
+    missing=st.sampled_from([0, 0.1]),
+    window=st.sampled_from([Window(0.5, "cM"), Window(0.001, "kb"), Window(5000, "kb")]),
+    sizes=st.sampled_from([(8192, 128), (37, 5), (1, 1)]),
+    every=st.sampled_from([1, 3, 50]),
+    as_dosages=st.booleans(),
+)
+def test_sums_equal_the_dense_product(
+    tmp_path_factory, seed, people, missing, window, sizes, every, as_dosages
+):
+    prefix = tmp_path_factory.mktemp("panel") / "p"
+    g = twin.write_panel(prefix, seed, people, 300, missing)
+    panel = opened(prefix)
+    a = np.random.default_rng(seed).normal(size=(3, 300)).astype(np.float32)
+    rows = np.arange(0, 300, every)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(r2, "SNPS_PER_TASK", sizes[0])
+        patch.setattr(r2, "ROWS_PER_TILE", sizes[1])
+        patch.setattr(Genotypes, "hard_calls", not as_dosages)
+        found = r2_sums(panel, window, lambda snps: a[:, snps], Executor(2), rows)
+    dense = twin.window_r2(g, panel.snps["chrom"], panel.snps[window.coordinate], window.reach)
+    np.testing.assert_allclose(found, (a @ dense)[:, rows], atol=5e-5)
+
+
+def test_scores_are_the_same_on_any_number_of_threads(toy, monkeypatch):
+    monkeypatch.setattr(r2, "SNPS_PER_TASK", 100)
+    one, three = (ld_scores(opened(toy), Window(1, "cM"), Executor(n)) for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
+
+
+def test_a_window_includes_its_edge_and_stays_on_its_chromosome(tmp_path):
+    twin.write_panel(tmp_path / "p", 1, snps=60, chromosomes=3, spacing=2)
+    panel = opened(tmp_path / "p")
+    found = neighbours(panel, Window(0.004, "kb"))
+    others = np.arange(60)
+    inside = (others >= found.lo[:, None]) & (others < found.hi[:, None])
+    np.testing.assert_array_equal(inside, twin.near(panel.snps["chrom"], panel.snps["pos"], 4))

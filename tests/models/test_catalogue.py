@@ -1,0 +1,133 @@
+"""The models' columns, against their definitions."""
+
+import gzip
+
+import numpy as np
+import polars as pl
+import pytest
+from reference import ld as twin
+
+from herit.core.executor import Executor
+from herit.core.settings import GenotypeInput, ModelOptions
+from herit.formats.genotypes import open_genotypes
+from herit.models import bins
+from herit.models.catalogue import MODELS, lookup
+from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
+from herit.models.roles import Role
+
+
+def facts_of(prefix, **options):
+    panel = open_genotypes(GenotypeInput(bfile=prefix), Executor(1))
+    return SnpFacts(panel, ModelOptions(**options), FOR_SUMMARY_STATISTICS, Executor(1))
+
+
+def matrix(facts, name, which=0):
+    design = lookup(name).family(facts).designs[which]
+    return facts.columns([design]).values(slice(None))
+
+
+@pytest.fixture(scope="module")
+def facts(toy):
+    return facts_of(toy, annot=f"{toy}.annot.gz")
+
+
+def test_each_model_has_the_columns_of_its_definition(facts, toy):
+    table = pl.read_csv(f"{toy}.annot.gz", separator="\t")
+    functions, score = table["Coding", "Conserved", "Enhancer"].to_numpy().T, table["Score"]
+    f = twin.counts(toy).mean(1) / 2
+    q, one, w = (2 * f * (1 - f)) ** 0.75, np.ones(len(f)), facts.weight
+    maf_bins = np.eye(5)[np.digitize(np.minimum(f, 1 - f), [0.1, 0.2, 0.3, 0.4])].T
+    expected = {
+        "gcta": [one],
+        "gcta-ms": maf_bins,
+        "gcta+1fun": [one, functions[0]],
+        "baseline": [one, *functions],
+        "baseline-ld": [one, *functions, score],
+        "ldak": [w * q],
+        "ldak-ms": w * q * maf_bins,
+        "ldak+1fun": [w * q, w * q * functions[0]],
+        "ldak+24fun": w * q * [one, *functions],
+        "bld-ldak": q * [one, *functions, score, w],
+        "bld-ldak-lite": q * [one, score, w],
+        "ldak-thin": [facts.thin * q],
+    }
+    for name, columns in expected.items():
+        np.testing.assert_allclose(matrix(facts, name), columns, rtol=1e-5, err_msg=name)
+    np.testing.assert_array_equal(matrix(facts, "bld-ldak+alpha", 4), matrix(facts, "bld-ldak"))
+
+
+@pytest.mark.parametrize("name", ["gcta-ldms-i", "gcta-ldms-r"])
+def test_ld_bins_are_genome_wide_quartiles_within_maf_bins(facts, name):
+    a = matrix(facts, name).reshape(5, 4, -1)
+    np.testing.assert_array_equal(a.sum(1), matrix(facts, "gcta-ms"))
+    score = facts.ld_score if name.endswith("i") else facts.regional_ld_score
+    quartiles = a.sum(0).astype(bool)
+    np.testing.assert_allclose(quartiles.sum(1), 1200, rtol=0.03)
+    assert all(score[quartiles[k]].max() < score[quartiles[k + 1]].min() for k in range(3))
+
+
+def test_quartiles_can_be_taken_within_each_maf_bin(toy):
+    sizes = matrix(facts_of(toy, ld_within_maf=True), "gcta-ldms-i").sum(1).reshape(5, 4)
+    assert np.ptp(sizes, axis=1).max() <= 4
+
+
+def test_a_regional_score_averages_the_two_segments_that_hold_the_snp():
+    pos, scores = np.array([10_000, 150_000, 160_000, 250_000]), np.array([1.0, 2, 3, 8])
+    first, second, third, fourth = 1, 2, 13 / 3, 8
+    expected = [(first + second) / 2, *[(second + third) / 2] * 2, (third + fourth) / 2]
+    np.testing.assert_allclose(bins.regional_means(scores, pos), expected)
+
+
+def test_a_small_maf_bin_joins_its_neighbour():
+    maf = np.repeat([0.005, 0.03, 0.2], [99, 150, 500])
+    names = [column.name for column in bins.maf_bins(maf, [0.0025, 0.01, 0.05])]
+    assert names == ["maf_0-0.05", "maf_0.05-0.5"]
+
+
+def test_alpha_can_be_set_in_any_model(toy):
+    facts = facts_of(toy, alpha=0.0)
+    np.testing.assert_allclose(matrix(facts, "gcta")[0], 2 * facts.maf * (1 - facts.maf), 1e-6)
+
+
+def test_models_lists_the_catalogue(herit):
+    first_words = [line.split(" ")[0] for line in herit("models", out=None).stdout.splitlines()]
+    assert first_words[-len(MODELS) :] == [model.name for model in MODELS]
+
+
+@pytest.mark.parametrize("flags", [[], ["--model", "ldack"]])
+def test_without_a_known_model_the_error_lists_them(herit, toy, flags):
+    message = herit("tagging", "--bfile", toy, *flags, status=2).stderr
+    assert "ldak-thin" in message
+    assert "Speed et al. 2020 recommend" in message
+
+
+def test_a_model_without_its_annotations_is_refused(herit, toy):
+    message = herit("tagging", "--bfile", toy, "--model", "baseline", status=2).stderr
+    assert "baseline needs annotations" in message
+
+
+def sizes(facts, *names):
+    return [len(lookup(name).family(facts).designs[0].columns) for name in names]
+
+
+@pytest.mark.real
+def test_roles_in_baseline_ld(real, tmp_path):
+    text = gzip.open(real / "annotations" / "baselineLD_v2.2.chr1.head.annot.gz", "rt").read()
+    (tmp_path / "thin.annot").write_text(
+        "".join(line.split("\t", 4)[4] for line in text.splitlines(keepends=True))
+    )
+    twin.write_panel(tmp_path / "p", 1, snps=999)
+    facts = facts_of(tmp_path / "p", annot=tmp_path / "thin.annot")
+    assert len(facts.annotated(Role.FUNCTION)) == 24
+    assert sizes(facts, "baseline", "ldak+24fun", "baseline-ld", "bld-ldak") == [53, 25, 97, 88]
+
+
+@pytest.mark.real
+def test_roles_in_baseline(real, tmp_path):
+    names = (real / "annotations" / "baseline_53_names.txt").read_text().split()
+    values = np.random.default_rng(1).integers(2, size=(200, 53)) | (np.arange(53) == 0)
+    pl.DataFrame(values, names).write_csv(tmp_path / "thin.annot", separator="\t")
+    twin.write_panel(tmp_path / "p", 1)
+    facts = facts_of(tmp_path / "p", annot=tmp_path / "thin.annot")
+    assert len(lookup("gcta+1fun").family(facts).designs) == 24
+    assert sizes(facts, "baseline", "ldak+24fun") == [53, 25]
