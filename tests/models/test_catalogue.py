@@ -112,7 +112,9 @@ def sizes(facts, *names):
 
 @pytest.mark.real
 def test_roles_in_baseline_ld(real, tmp_path):
-    text = gzip.open(real / "annotations" / "baselineLD_v2.2.chr1.head.annot.gz", "rt").read()
+    text = gzip.decompress(
+        (real / "annotations/baselineLD_v2.2.chr1.head.annot.gz").read_bytes()
+    ).decode()
     (tmp_path / "thin.annot").write_text(
         "".join(line.split("\t", 4)[4] for line in text.splitlines(keepends=True))
     )

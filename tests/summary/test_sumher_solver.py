@@ -51,10 +51,10 @@ def test_the_maximum_is_the_optimisers(seed, confounding):
 
 
 def test_one_newton_step_gives_the_jackknife_of_real_refits():
-    likelihood = problem(1, blocks=100)
+    likelihood = problem(1, snps=15_000, blocks=20)
     found, mean_n = maximum_likelihood(likelihood), likelihood.n[0] / likelihood.confounder[0]
     refits = [
-        twin.fit(*arrays(likelihood, np.delete(np.arange(3000), block)), "additive", mean_n)
+        twin.fit(*arrays(likelihood, np.delete(np.arange(15_000), block)), "additive", mean_n)
         for block in likelihood.blocks
     ]
     thetas, logls = map(np.array, zip(*refits, strict=True))
@@ -99,9 +99,10 @@ def test_a_column_that_lies_in_one_block_keeps_the_jackknife_and_prediction_fini
 
 
 @given(st.integers(0, 10**6))
-def test_heavy_tails_still_converge(seed):
+def test_heavy_tails_and_zeros_still_converge(seed):
     likelihood = problem(seed, snps=600, columns=5)
     likelihood.chi2[::50] *= 300
+    likelihood.chi2[1::60] = 0
     found = maximum_likelihood(likelihood)
     assert found.converged
     assert found.logl >= maximum_likelihood(replace(likelihood, tagged=np.zeros((0, 600)))).logl

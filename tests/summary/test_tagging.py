@@ -32,7 +32,8 @@ def test_tagging_equals_ldaks(herit, data, toy, name):
     run = herit("tagging", "--bfile", toy, "--regression-snps", f"{toy}.regression", *flags)
     ours = read_tagging(run.file(".tagging"))
     design = stored_families(ours)[0].designs[0]
-    rows = [line.split() for line in gzip.open(data / "ldak" / f"{name}.tagging.gz", "rt")]
+    text = gzip.decompress((data / "ldak" / f"{name}.tagging.gz").read_bytes()).decode()
+    rows = [line.split() for line in text.splitlines()]
     snps, k = [row for row in rows if row[0].startswith("snp")], len(design.columns)
     theirs = np.array([row[4:] for row in snps], float)
     assert ours.snps["id"].to_list() == [row[0] for row in snps]

@@ -10,6 +10,8 @@ from herit.summary.likelihood import Derivatives, Likelihood, floored
 
 MOST_STEPS = 200
 MOST_HALVINGS = 30
+# The share of any E that one step may take away. logl has false tops where an E is near or below 0.
+LONGEST_FALL = 0.75
 CONVERGED_GAIN = 1e-8
 # logl is a sum over millions of SNPs, so rounding can hide a gain that is this small.
 HIDDEN_GAIN = 1e-5
@@ -41,8 +43,7 @@ def maximum_likelihood(
 
     It has converged when the next step promises a gain under `tolerance`.
     """
-    theta = np.zeros(likelihood.size) if start is None else start
-    expected = np.ones(len(likelihood.n)) if start is None else 1 + likelihood.excess(start)
+    theta, expected = _null(likelihood) if start is None else (start, 1 + likelihood.excess(start))
     # The expected information is a weighted Gram matrix, so it shows which columns can be fitted.
     here = likelihood.derivatives(expected, "expected")
     free = independent_columns(here.information.sum(0))
@@ -101,6 +102,14 @@ def independent_columns(gram: Matrix) -> Mask:
     return free
 
 
+def _null(likelihood: Likelihood) -> tuple[Vector, Vector]:
+    """`theta` and `E` without heritability, where confounding explains the mean statistic."""
+    theta, c, weight = np.zeros(likelihood.size), likelihood.confounder, likelihood.weight
+    if (total := np.sum(weight * c)) > 0:
+        theta[0] = max(np.sum(weight * (likelihood.chi2 - 1)) / total, 0)
+    return theta, 1 + theta[0] * c
+
+
 def _newton_step(here: Derivatives, free: Mask) -> Vector | None:
     """The step to the top of the local parabola, or `None` where logl is not concave."""
     information = here.information.sum(0)
@@ -131,7 +140,8 @@ def _line_search(
 ) -> tuple[Vector, Vector] | None:
     """The longest of the step, its half, and so on, that raises logl, and the `E` it gives."""
     logl, change = likelihood.value(expected), likelihood.excess(step)
-    for length in 0.5 ** np.arange(MOST_HALVINGS):
+    fall = float(np.max(-change / np.where(expected > 0, expected, np.inf)))
+    for length in LONGEST_FALL / max(fall, LONGEST_FALL) * 0.5 ** np.arange(MOST_HALVINGS):
         if likelihood.value(moved := expected + length * change) > logl:
             return length * step, moved
     return None
