@@ -29,7 +29,14 @@ from herit.formats.text.cells import (
     split,
     trimmed,
 )
-from herit.formats.text.layout import HeaderTest, find_header, find_separator, first_lines, is_row
+from herit.formats.text.layout import (
+    SAMPLE_ROWS,
+    HeaderTest,
+    find_header,
+    find_separator,
+    first_lines,
+    is_row,
+)
 from herit.formats.text.rows import Grid
 
 __all__ = ["Field", "Table", "is_number", "open_table"]
@@ -174,14 +181,16 @@ class Table(Grid):
         return whole
 
 
-def open_table(path: Location, is_header: HeaderTest | None = None) -> Table:
+def open_table(
+    path: Location, is_header: HeaderTest | None = None, sample_rows: int = SAMPLE_ROWS
+) -> Table:
     """Find a table's layout.
 
     The header is a row that passes `is_header` and comes before the first row of data.
     Titles and comments above it go to `preamble`. Without such a row, `header` is `None`.
     """
     path = Path(path)
-    lines = first_lines(path)
+    lines = first_lines(path, sample_rows)
     rows = [line for line in lines if is_row(line)]
     if not rows:
         raise InputError(f"{path}: it has no rows. Check that the step which wrote it finished.")

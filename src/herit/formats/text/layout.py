@@ -22,7 +22,7 @@ SAMPLE_BYTES = 2**24
 HeaderTest = Callable[[Sequence[str]], bool]
 
 
-def first_lines(path: Path) -> list[str]:
+def first_lines(path: Path, most_rows: int = SAMPLE_ROWS) -> list[str]:
     """Enough lines to tell the layout. Comments do not count, and wide tables need fewer."""
     lines: list[str] = []
     rows = cells = size = 0
@@ -35,7 +35,7 @@ def first_lines(path: Path) -> list[str]:
             if is_row(line):
                 rows += 1
                 cells += sum(map(line.count, "\t ,;"))
-            if rows > SAMPLE_ROWS or (rows > 50 and cells > SAMPLE_CELLS) or size > SAMPLE_BYTES:
+            if rows > most_rows or (rows > 50 and cells > SAMPLE_CELLS) or size > SAMPLE_BYTES:
                 break
     return lines
 
