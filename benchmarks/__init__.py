@@ -1,0 +1,1 @@
+"""Whole commands, timed beside the programs that they replace. See docs/performance.md."""
