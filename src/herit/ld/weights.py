@@ -18,13 +18,13 @@ from herit.ld.r2 import r2_tiles
 from herit.ld.thinning import LDAK_WINDOW
 from herit.ld.windows import Neighbours, neighbours
 
-SECTION_SNPS, SECTION_WINDOWS, MARGIN_WINDOWS = 4096, 60, 8
+SECTION_SNPS, SECTION_WINDOWS, MARGIN_WINDOWS = 4096, 60, 10
 SEAM_TOLERANCE = 3e-4
 WARM_UP_SWEEPS = 15
 # Keeps the system solvable where SNPs are in full LD. It moves other weights by under 1e-5.
 RIDGE = 1e-9
 GRADIENT_TOLERANCE = 1e-7
-PATIENCE = 5
+PATIENCE = 50
 
 
 @dataclass(frozen=True)
@@ -117,14 +117,15 @@ def nonnegative_solution(values: Vector, start: Index, first: Index, b: Vector) 
     """The `w >= 0` that minimises `w'Gw / 2 - b'w`, by block principal pivoting.
 
     Each round solves for the free weights. A free weight that is negative is then held at 0, and
-    a held one that would rise is freed. Where that stops making progress, only the last of them
-    changes sides, which is sure to end (Judice and Pires 1994).
+    a held one that would rise is freed. That can cycle among SNPs in high LD, so once it stalls,
+    only the worst of each neighbourhood changes sides. Should that stall too, only the last one
+    does, which is sure to end (Judice and Pires 1994).
     """
     from herit.ld import skyline
 
     w, product = np.zeros(len(b)), np.empty(len(b))
     skyline.descend(values, start, first, b, WARM_UP_SWEEPS, w)
-    free, fewest, patience = w > 0, len(b) + 1, PATIENCE
+    free, fewest, stalls = w > 0, len(b) + 1, 0
     while True:
         chosen = np.flatnonzero(free)
         own, near = b[chosen], np.searchsorted(chosen, first[chosen])
@@ -134,5 +135,13 @@ def nonnegative_solution(values: Vector, start: Index, first: Index, b: Vector) 
         wrong = np.flatnonzero(np.where(free, w < 0, product < b - GRADIENT_TOLERANCE))
         if not len(wrong):
             return w
-        fewest, patience = (len(wrong), PATIENCE) if len(wrong) < fewest else (fewest, patience - 1)
-        free[wrong if patience >= 0 else wrong[-1]] ^= True
+        fewest, stalls = min(fewest, len(wrong)), stalls + (len(wrong) >= fewest)
+        if stalls > PATIENCE:
+            wrong = wrong[-1:]
+        elif stalls:
+            groups = np.split(wrong, np.flatnonzero(first[wrong[1:]] > wrong[:-1]) + 1)
+            # Negative weights come first, then the steepest gradients.
+            wrong = np.array(
+                [min(group, key=lambda j: (w[j], product[j] - b[j])) for group in groups]
+            )
+        free[wrong] ^= True
