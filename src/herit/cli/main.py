@@ -1,22 +1,24 @@
 """The `herit` command."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
-from herit.cli import cohort, individual, ldsc, summary, sumstats
-from herit.cli.options import command
+from herit.cli import cohort, individual, ldsc, study, summary, sumstats
+from herit.cli.options import Group, command
 from herit.cli.screen import tell
 from herit.core.errors import InputError
+from herit.core.fit import Results
 from herit.core.version import VERSION
 from herit.models.catalogue import lookup
 
-PANELS = {
+PANELS: dict[str, Sequence[Callable[..., Results] | Group]] = {
     "Summary statistics": (*summary.COMMANDS, *sumstats.COMMANDS),
     "LD score regression": ldsc.COMMANDS,
     "Genotypes and phenotypes": (*individual.COMMANDS, *cohort.COMMANDS),
+    "Simulation": study.COMMANDS,
 }
 
 
@@ -41,7 +43,10 @@ def application(chosen: str | None) -> typer.Typer:
     )
     entries = [(panel, function) for panel, functions in PANELS.items() for function in functions]
     for panel, function in [e for e in entries if e[1].__name__ == chosen] or entries:
-        app.command(rich_help_panel=panel)(command(function))
+        if isinstance(function, Group):
+            app.add_typer(function.application(), rich_help_panel=panel)
+        else:
+            app.command(rich_help_panel=panel)(command(function))
     return app
 
 

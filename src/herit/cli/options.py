@@ -75,6 +75,19 @@ def command(function: Callable[..., Results]) -> Callable[..., None]:
     return wrapper
 
 
+class Group:
+    """Commands under one name, as in `herit simulate genotypes`."""
+
+    def __init__(self, name: str, summary: str, *functions: Callable[..., Results]) -> None:
+        self.__name__, self.summary, self.functions = name, summary, functions
+
+    def application(self) -> typer.Typer:
+        app = typer.Typer(name=self.__name__, help=self.summary, no_args_is_help=True)
+        for function in self.functions:
+            app.command()(command(function))
+        return app
+
+
 def _parameter(name: str, kind: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 

@@ -142,6 +142,7 @@ def write_plink(
         for piece in calls:
             file.write(piece.tobytes())
     write_frame(bim, snps.select(list(BIM)), include_header=False)
-    family = people.select("fid", "iid", father=0, mother=0, sex=0, trait=-9)
+    parents = {name: name if name in people else 0 for name in ("father", "mother")}
+    family = people.select("fid", "iid", **parents, sex=0, trait=-9)
     write_frame(fam, family, include_header=False)
     return bed, bim, fam

@@ -31,6 +31,11 @@ def write_results(results: Results, out: Location, command: Sequence[str]) -> li
     tables: dict[str, Sequence[Row]] = {".tsv": fits, ".components.tsv": components}
     tables |= {f".{name}.tsv": rows for name, rows in results.tables.items()}
     written = [write_rows(output_path(out, suffix), rows) for suffix, rows in tables.items()]
+    return [write_json(results, output_path(out, ".json"), command), *written]
+
+
+def write_json(results: Results, path: Path, command: Sequence[str]) -> Path:
+    """Write all that a command found, and the settings that would repeat it."""
     document = {
         "herit": VERSION,
         "command": command,
@@ -39,9 +44,9 @@ def write_results(results: Results, out: Location, command: Sequence[str]) -> li
         "fits": [asdict(fit) for fit in results.fits],
         **results.tables,
     }
-    with atomic(path := output_path(out, ".json")) as draft:
+    with atomic(path) as draft:
         draft.write_text(json.dumps(_plain(document), indent=1, allow_nan=False) + "\n")
-    return [path, *written]
+    return path
 
 
 def fit_row(fit: Fit) -> Row:

@@ -1,0 +1,113 @@
+"""A genetic architecture: which SNPs may be causal, and the heritability expected of each."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Mask, Vector
+from herit.core.design import Design
+from herit.core.errors import InputError, counted, examples
+from herit.core.executor import spans
+from herit.core.genotypes import Genotypes
+from herit.core.settings import Location
+from herit.formats.lists import SNP_HEADERS, no_snp_matches
+from herit.formats.table import Field, is_number, open_table
+from herit.models.catalogue import find_models
+from herit.models.facts import SnpFacts
+from herit.study.settings import TraitOptions
+
+SNPS_AT_ONCE = 2**16
+
+
+def expected_h2(facts: SnpFacts, options: TraitOptions) -> tuple[Vector, list[str]]:
+    """In proportion to each SNP's heritability if it is causal, and 0 if it cannot be. And notes.
+
+    It is the effect's variance on the standardised genotype, `var(beta) [2f(1-f)]^(1+alpha)`.
+    """
+    notes = []
+    if options.model is not None:
+        values = _of_model(facts, options)
+    elif options.per_snp is not None:
+        values, absent = _of_fit(options.per_snp, facts.genotypes)
+        notes += [f"{options.per_snp}: {counted(absent, 'SNP')} not in it get 0"] * bool(absent)
+    else:
+        alpha = -1 if options.alpha is None else options.alpha
+        values = (2 * facts.maf * (1 - facts.maf)) ** (1 + alpha)
+        values = values * facts.weight if options.ldak_effects else values
+        values = values * facts.info if options.info else values
+    if negative := np.count_nonzero(values < 0):
+        notes.append(f"The negative variances of {counted(negative, 'SNP')} count as 0")
+    return np.maximum(values, 0), notes
+
+
+def candidates(facts: SnpFacts, options: TraitOptions) -> Mask:
+    """The SNPs that causal ones are drawn from."""
+    low, high = options.causal_maf or (0, 0.5)
+    found = (facts.maf >= low) & ((facts.maf < high) | (high == 0.5))
+    if options.causal_annot is not None:
+        columns = {c.name: c for file in facts.annotations for c in file.values}
+        binary = [name for name, column in columns.items() if column.dtype == pl.Boolean]
+        if options.causal_annot not in binary:
+            cure = f"Choose from {examples(binary, 10)}." if binary else "Give one with --annot."
+            raise InputError(
+                f"--causal-annot {options.causal_annot}: there is no such 0/1 annotation. {cure}"
+            )
+        found &= columns[options.causal_annot].to_numpy()
+    if found.sum() < max(options.causals, 1):
+        raise InputError(
+            f"{facts.genotypes.source}: {counted(found.sum(), 'SNP')} can be causal, and --causals "
+            f"is {options.causals:,}. Lower it, or widen --causal-maf or --causal-annot."
+        )
+    return found
+
+
+def _of_model(facts: SnpFacts, options: TraitOptions) -> Vector:
+    model = find_models([options.model or ""])[0]
+    if model.fits_alpha or model.one_of:
+        raise InputError(
+            f"--model {model.name} is a family of models, and a trait needs one. Name a single "
+            "model, with --alpha and --tau."
+        )
+    design = model.family(facts).designs[0]
+    design = design if options.alpha is None else replace(design, alpha=options.alpha)
+    columns = facts.columns([design])
+    tau = dict.fromkeys(columns.terms, 0.0)
+    for key, value in zip(design.keys, _coefficients(design, options), strict=True):
+        tau[key] += value
+    blocks = spans(facts.genotypes.n_snps, SNPS_AT_ONCE)
+    return np.concatenate([np.array(list(tau.values())) @ columns.values(b) for b in blocks])
+
+
+def _coefficients(design: Design, options: TraitOptions) -> list[float]:
+    names, given = [column.name for column in design.columns], {}
+    for item in options.tau:
+        name, _, value = item.rpartition("=")
+        if name not in names or not is_number(value) or not np.isfinite(float(value)):
+            raise InputError(
+                f"--tau {item}: give NAME=NUMBER, where NAME is a column of {options.model}: "
+                f"{examples(names, 20)}."
+            )
+        given[name] = float(value)
+    return [given.get(name, 0.0 if given else 1.0) for name in names]
+
+
+def _of_fit(path: Location, genotypes: Genotypes) -> tuple[Vector, int]:
+    """The values of a file of `sumher --per-snp`, or of any two columns of ID and value."""
+    table = open_table(path, lambda cells: not is_number(cells[-1]))
+    column = table.find("H2") if table.header else None
+    if column is None and table.width != 2:
+        raise InputError(
+            f"{path}: it has no column h2. Give the file that `herit sumher --per-snp` writes for "
+            "one trait and model, or two columns: ID and variance."
+        )
+    ids = Field((table.find(*SNP_HEADERS) if table.header else 0) or 0, required=True)
+    rows = table.read({"name": ids, "h2": Field(column or 1, "number", required=True)})
+    if (repeated := rows.filter(~pl.col("name").is_first_distinct())).height:
+        raise table.error(repeated["line"][0], ids.column, "the SNP is listed twice. Keep one row.")
+    if (infinite := rows.filter(~pl.col("h2").is_finite())).height:
+        raise table.error(infinite["line"][0], column or 1, "the value is not finite. Correct it.")
+    values = genotypes.snps.select("name").join(rows, "name", "left", maintain_order="left")["h2"]
+    if values.null_count() == len(values):
+        raise no_snp_matches(path, rows["name"], genotypes.snps)
+    return values.fill_null(0).to_numpy(), values.null_count()

@@ -1,0 +1,160 @@
+"""`herit simulate genotypes` and `herit simulate phenotypes`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from herit.core.errors import InputError
+from herit.core.executor import spans
+from herit.core.fit import Results, Row
+from herit.core.genotypes import Genotypes
+from herit.core.settings import GenotypeInput, Location
+from herit.formats.genotypes import open_genotypes
+from herit.formats.output import output_path, write_frame, write_frames, write_rows
+from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
+from herit.report.files import write_json
+from herit.study.settings import GenomeOptions, TraitOptions
+from herit.study.traits import TraitModel, Traits
+from herit.workflows.run import Run, prepare_output, settings_in_force
+
+PHENO, TRUTH, EFFECTS = ".pheno", ".truth.tsv", ".effects.tsv.gz"
+GENOTYPES_JSON, PHENOTYPES_JSON = ".genotypes.json", ".phenotypes.json"
+REPLICATES_AT_ONCE = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraitResults(Results):
+    """`traits` has `FID`, `IID` and a column per replicate. The table `truth` has their h2."""
+
+    traits: pl.DataFrame
+
+
+def simulate_genotypes(
+    options: GenomeOptions = GenomeOptions(), *, out: Location, seed: int = 1, run: Run = Run()
+) -> Results:
+    """Simulate genomes, and write their sequence, array and imputed views with annotations."""
+    from herit.study.genomes import SUFFIXES, simulate_genomes
+
+    prepare_output(out, [*SUFFIXES, GENOTYPES_JSON])
+    genomes = simulate_genomes(options, seed, out, run.executor)
+    rows = [_view_row(view, genomes.open(view, run.executor)) for view in genomes.views]
+    results = Results(
+        notes=genomes.notes,
+        settings=settings_in_force(run, options, {"seed": seed, "imputer": genomes.imputer}),
+        tables={"views": rows},
+        shown={"": rows},
+    )
+    record = write_json(results, output_path(out, GENOTYPES_JSON), run.command)
+    return Results(**vars(results) | {"written": tuple(map(str, (*genomes.written, record)))})
+
+
+def _view_row(view: str, genotypes: Genotypes) -> Row:
+    maf, info = genotypes.maf, genotypes.snps["info"].drop_nulls().to_numpy()
+    return {
+        "view": view,
+        "people": genotypes.n_people,
+        "SNPs": genotypes.n_snps,
+        "least MAF": float(maf.min()),
+        "MAF < 0.01": int((maf < 0.01).sum()),
+        "mean score": float(info.mean()) if len(info) else None,
+        "bfile": genotypes.source,
+    }
+
+
+def simulate_phenotypes(
+    genotypes: GenotypeInput,
+    options: TraitOptions = TraitOptions(),
+    *,
+    replicates: int = 1,
+    seed: int = 1,
+    out: Location | None = None,
+    run: Run = Run(),
+) -> TraitResults:
+    """Simulate replicates of a trait. Writes `.pheno`, `.truth.tsv` and `.effects.tsv.gz`."""
+    if replicates < 1:
+        raise InputError(f"--replicates is {replicates}. Give 1 or more.")
+    prepare_output(out, [PHENO, TRUTH, EFFECTS, PHENOTYPES_JSON], genotypes, options)
+    cohort = open_genotypes(genotypes, run.executor)
+    facts = SnpFacts(cohort, options, FOR_SUMMARY_STATISTICS, run.executor)
+    model = TraitModel.on(facts, options)
+    run.executor.require_memory(
+        (16 * model.n_causal + 32 * cohort.n_people) * replicates,
+        f"Simulating {replicates:,} traits",
+        "Ask for fewer --replicates or --causals.",
+    )
+    batches = []
+    for batch in spans(replicates, REPLICATES_AT_ONCE):
+        batches.append(model.draw(range(replicates)[batch], seed, run.executor))
+        run.executor.report("Simulating traits", batch.stop, replicates)
+    truth = [row for traits in batches for row in _truth(traits, facts)]
+    table = _phenotypes(cohort, batches)
+    results = Results(
+        notes=(*cohort.notes, *model.notes),
+        settings=settings_in_force(
+            run, genotypes, options, facts.settings(), {"seed": seed, "replicates": replicates}
+        ),
+        tables={"truth": truth},
+        shown={"Means over the replicates": [_means(truth)]},
+    )
+    written: list[Path] = []
+    if out is not None:
+        written = [
+            write_frame(output_path(out, PHENO), table, float_precision=7),
+            write_rows(output_path(out, TRUTH), truth),
+            write_frames(output_path(out, EFFECTS), _effects(cohort, batches)),
+            write_json(results, output_path(out, PHENOTYPES_JSON), run.command),
+        ]
+    return TraitResults(**vars(results) | {"written": tuple(map(str, written))}, traits=table)
+
+
+def _phenotypes(cohort: Genotypes, batches: Sequence[Traits]) -> pl.DataFrame:
+    kind = pl.Float64 if batches[0].options.prevalence is None else pl.Int8
+    columns = [
+        pl.Series(name, values, nan_to_null=True).cast(kind)
+        for traits in batches
+        for name, values in zip(traits.names, traits.y.T, strict=True)
+    ]
+    return cohort.people.select(FID="fid", IID="iid").hstack(columns)
+
+
+def _truth(traits: Traits, facts: SnpFacts) -> Iterator[Row]:
+    covered, binary = traits.h2_in(facts.maf >= facts.h2_maf), traits.options.prevalence is not None
+    for at, name in enumerate(traits.names):
+        yield {
+            "trait": name,
+            "h2_all": traits.options.h2,
+            "h2": float(covered[at]),
+            "h2_maf": facts.h2_maf,
+            "causals": int(np.count_nonzero(traits.effects[at])),
+            "n": int(np.count_nonzero(~np.isnan(traits.y[:, at]))),
+            "cases": int(np.nansum(traits.y[:, at])) if binary else None,
+        }
+
+
+def _means(truth: Sequence[Row]) -> Row:
+    def mean(name: str) -> float:
+        return float(np.mean([row[name] for row in truth]))
+
+    return {
+        "replicates": len(truth),
+        "people": round(mean("n")),
+        "cases": None if truth[0]["cases"] is None else round(mean("cases")),
+        "causal SNPs": round(mean("causals")),
+        "h2": mean("h2_all"),
+        f"h2 at MAF >= {truth[0]['h2_maf']:g}": mean("h2"),
+    }
+
+
+def _effects(cohort: Genotypes, batches: Sequence[Traits]) -> Iterator[pl.DataFrame]:
+    """Each causal SNP's effect per copy of A1, and its part of h2."""
+    snps = cohort.snps.select(SNP="name", A1="a1", A2="a2", FREQ=pl.col("freq").cast(pl.Float32))
+    for traits in batches:
+        for name, rows, effects, h2 in zip(
+            traits.names, traits.causal, traits.effects, traits.snp_h2, strict=True
+        ):
+            beta = effects / np.sqrt(2 * cohort.freq[rows] * (1 - cohort.freq[rows]))
+            table = snps[rows].with_columns(BETA=beta.astype(np.float32), H2=h2.astype(np.float32))
+            yield table.select(pl.lit(name).alias("TRAIT"), pl.all()).filter(effects != 0)
