@@ -136,6 +136,10 @@ def test_text_stays_as_it_is(file, cell):
     assert read(file, content, header=False)[0] == (cell, 0.5, 1)
 
 
+def test_a_list_in_every_row_does_not_part_the_cells(file):
+    assert read(file, "#ID X N\nrs1,rs2 0.5 1\nrs3,rs4 1.5 2\n")[0] == ("rs1,rs2", 0.5, 1)
+
+
 def test_a_row_with_256_extra_cells_is_refused(file):
     with pytest.raises(InputError, match="259 columns"):
         read(file, CLEAN + "a" + "\t1" * 258 + "\n")

@@ -1,6 +1,5 @@
 """The summary statistics of one GWAS."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -11,16 +10,17 @@ class SumStats:
     """One row per SNP that passed the filters.
 
     `snps` always has `id`, `chrom` (Int32), `pos` (Int64), `a1` (the effect allele), `a2`, `z`
-    and `n`. All but `z` and `n` are null where the file does not give them. Alleles are in upper
-    case. `signed` is false where the file gives no direction of effect, so that `z` is positive.
+    and `n`, and `line` if it comes from a file. All but `z` and `n` are null where the file does
+    not give them. Alleles are in upper case. An ID may be on several rows, which matching tells
+    apart. `signed` is false where the file gives no direction of effect, so that `z` is positive.
 
-    `case_share` is the share of cases that goes with this `n` on the liability scale, where the
-    file tells: that of the sample for a total, and 0.5 for an effective size (`effective_n`).
+    `case_share` is the share of cases that goes with this `n` on the liability scale, where it is
+    known: that of the sample for a total, and 0.5 for an effective size (`effective_n`).
     `liability_factor` turns an observed-scale h2 into a liability-scale one. It is set only where
     a prevalence was given.
 
-    An ID may be on several rows, which `summary.matching` tells apart. `rows_read` counts the
-    file's rows, and `dropped` those that are not in `snps`, by reason.
+    `dropped` has the `line`, `id` and `reason` of each row of the file that is not in `snps`.
+    `min_match` is the share of the SNPs that could match a reference which must match it.
     """
 
     trait: str
@@ -30,6 +30,12 @@ class SumStats:
     case_share: float | None = None
     effective_n: bool = False
     liability_factor: float | None = None
-    rows_read: int = 0
-    dropped: Mapping[str, int] = field(default_factory=dict)
+    layout: str | None = None
+    dropped: pl.DataFrame = field(default_factory=pl.DataFrame)
+    min_match: float = 0.5
     notes: tuple[str, ...] = ()
+
+
+def count_reasons(dropped: pl.DataFrame) -> dict[str, int]:
+    """The number of dropped rows for each reason, in the order of the reasons."""
+    return dict(dropped.group_by("reason", maintain_order=True).len().iter_rows())

@@ -1,22 +1,48 @@
-"""Which row of a GWAS belongs to which SNP of a reference."""
+"""Which row of a GWAS belongs to which SNP of a reference.
 
+Rows pair up by ID, and what is left by position and alleles. Where a row has several partners,
+the one whose alleles and position agree best is taken, and a tie leaves them all out.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from herit.core.arrays import Index, Mask, Vector
-from herit.core.errors import InputError
+from herit.core.errors import InputError, counted
 from herit.core.sumstats import SumStats
+from herit.formats.gwas.variants import KINDS, POSITIONAL, parse_positional
+from herit.summary import overlap
+from herit.summary.alleles import Agreement, align
+from herit.summary.joining import equal_keys
+
+NOT_IDS = (".", "NA", "-", "")
+
+# What became of a row of the GWAS. It gets the last of these that applies.
+ABSENT, OTHER_CHROMOSOME, OTHER_ALLELES, TIED, OUTDONE, MATCHED = range(6)
+REASONS = {
+    ABSENT: "not in {}",
+    OTHER_CHROMOSOME: "on another chromosome in {}",
+    OTHER_ALLELES: "alleles differ from those in {}",
+    TIED: "several rows share an ID or position, and {} does not tell them apart",
+    OUTDONE: "another row of the same SNP fits {} better",
+}
 
 
 @dataclass(frozen=True)
 class Matched:
-    """The reference's SNPs that the GWAS has. All arrays have one entry per such SNP.
+    """The reference's SNPs that the GWAS has. All arrays but `fates` have one entry per such SNP.
 
     `rows` are ascending rows of the reference, and `gwas_rows` their rows of `SumStats.snps`.
     `z` is for the reference's `a1` where both sides have alleles, and else as the GWAS gives it.
-    `alignable` marks the signs that rg can trust.
+
+    `alignable` marks the signs that rg can trust: not those of A/T and C/G SNPs, of alleles that
+    cannot be compared, or of a GWAS without directions. Where a side has no alleles at all, it is
+    for the caller to decide whether the signs can be taken as they are.
+
+    `fates` has, for each row of the GWAS, `MATCHED` or a key of `REASONS`.
     """
 
     rows: Index
@@ -24,24 +50,180 @@ class Matched:
     z: Vector
     n: Vector
     alignable: Mask
+    fates: Index
     notes: tuple[str, ...] = ()
 
 
 def match_snps(gwas: SumStats, reference: pl.DataFrame, source: str) -> Matched:
-    """Match a GWAS to `reference`, which has `id` and may have `chrom`, `pos`, `a1` and `a2`."""
-    alleles = [
-        pl.col(a) if a in reference else pl.lit(None, pl.String).alias(a) for a in ("a1", "a2")
+    """Match a GWAS to `reference`, which has `id` and may have `chrom`, `pos`, `a1` and `a2`.
+
+    `source` names the reference in messages. Too few matches are an error that gives the cause.
+    """
+    pairing = _Pairing(_complete(gwas.snps), _complete(reference))
+    notes = []
+    pairing.add(_id_keys)
+    if pairing.unfinished:
+        pairing.add(_rsid_keys)
+    other_alleles = int((pairing.fates == OTHER_ALLELES).sum())
+    if pairing.positions_differ():
+        notes.append(
+            f"positions differ from those in {source}, as on another build, so only IDs count"
+        )
+    elif pairing.unfinished:
+        pairing.read_positional_ids()
+        if not pairing.positions_differ() and (count := pairing.add(_position_keys)):
+            notes.append(f"{counted(count, 'SNP')} matched by position, not by ID")
+    rows = np.flatnonzero(pairing.partner >= 0)
+    gwas_rows = pairing.partner[rows]
+    _check_overlap(gwas, source, pairing, rows, other_alleles)
+    counts = np.bincount(pairing.fates, minlength=MATCHED)
+    notes += [
+        f"{counted(counts[fate], 'SNP')} dropped: {reason.format(source)}"
+        for fate, reason in REASONS.items()
+        if counts[fate]
     ]
-    known = reference.select("id", *alleles).with_row_index("row")
-    pairs = known.join(gwas.snps.with_row_index("gwas_row"), on="id", suffix="_gwas").sort("row")
-    if pairs.is_empty():
-        raise InputError(f"{gwas.source}: none of its SNPs are in {source}. Check the IDs.")
-    swapped = (pairs["a1"] != pairs["a1_gwas"]).fill_null(False).to_numpy()
-    ambiguous = (pairs["a1_gwas"] + pairs["a2_gwas"]).is_in(["AT", "TA", "CG", "GC"])
     return Matched(
-        pairs["row"].to_numpy().astype(np.int64),
-        pairs["gwas_row"].to_numpy().astype(np.int64),
-        np.where(swapped, -1, 1) * pairs["z"].to_numpy(),
-        pairs["n"].to_numpy(),
-        ~ambiguous.fill_null(False).to_numpy(),
+        rows=rows,
+        gwas_rows=gwas_rows,
+        z=gwas.snps["z"].to_numpy()[gwas_rows] * (pairing.sign[rows] if gwas.signed else 1),
+        n=gwas.snps["n"].to_numpy()[gwas_rows],
+        alignable=pairing.certain[rows] & gwas.signed,
+        fates=pairing.fates,
+        notes=tuple(f"{gwas.trait}: {note}" for note in notes),
+    )
+
+
+class _Pairing:
+    """The pairs found so far. `partner`, `sign` and `certain` go by row of the reference."""
+
+    def __init__(self, gwas: pl.DataFrame, reference: pl.DataFrame) -> None:
+        self.gwas, self.reference = gwas, reference
+        self.fates = np.full(gwas.height, ABSENT, np.int8)
+        self.partner = np.full(reference.height, -1)
+        self.sign = np.ones(reference.height, np.int8)
+        self.certain = np.zeros(reference.height, bool)
+
+    @property
+    def unfinished(self) -> bool:
+        return bool((self.partner < 0).any() and (self.fates == ABSENT).any())
+
+    def add(self, keys: Callable[[pl.DataFrame, pl.DataFrame], tuple[pl.Series, pl.Series]]) -> int:
+        """Pair the rows that are still free by equal keys, and count the new pairs."""
+        own, other = keys(self.gwas, self.reference)
+        gwas_rows, rows = equal_keys(own, self.fates < TIED, other, self.partner < 0)
+        if not len(rows):
+            return 0
+        alleles = align(self.gwas, gwas_rows, self.reference, rows)
+        chrom, pos = (self._agreeing(name, gwas_rows, rows) for name in ("chrom", "pos"))
+        fates = np.full(len(rows), MATCHED, np.int8)
+        fates[alleles.agreement == Agreement.DIFFERENT] = OTHER_ALLELES
+        fates[chrom < 0] = OTHER_CHROMOSOME
+        if keys is _position_keys:
+            # With no alleles to say otherwise, two rsIDs are two variants.
+            both = _is_rsid(self.gwas["id"][gwas_rows]) & _is_rsid(self.reference["id"][rows])
+            fates[both & (alleles.agreement == Agreement.UNKNOWN)] = ABSENT
+        _keep_best(fates, 2 * alleles.agreement + (pos > 0), gwas_rows, rows)
+        np.maximum.at(self.fates, gwas_rows, fates)
+        kept = fates == MATCHED
+        self.partner[rows[kept]] = gwas_rows[kept]
+        self.sign[rows[kept]] = alleles.sign[kept]
+        self.certain[rows[kept]] = alleles.certain[kept]
+        return int(kept.sum())
+
+    def positions_differ(self) -> bool:
+        """Whether most of the pairs so far, and enough to tell, are at different positions."""
+        rows = np.flatnonzero(self.partner >= 0)
+        agreeing = self._agreeing("pos", self.partner[rows], rows)
+        return bool(agreeing.sum() < 0 and np.count_nonzero(agreeing) >= 10)
+
+    def read_positional_ids(self) -> None:
+        self.gwas, self.reference = map(_with_positional_ids, (self.gwas, self.reference))
+
+    def _agreeing(self, name: str, gwas_rows: Index, rows: Index) -> Index:
+        """1 where a column agrees, -1 where it differs, and 0 where a side does not know."""
+        if not (self.gwas[name].count() and self.reference[name].count()):
+            return np.zeros(len(rows), np.int8)
+        own = self.gwas[name].fill_null(0).to_numpy()[gwas_rows]
+        other = self.reference[name].fill_null(0).to_numpy()[rows]
+        return np.where(own == other, 1, -1) * ((own > 0) & (other > 0))
+
+
+def _complete(snps: pl.DataFrame) -> pl.DataFrame:
+    return snps.with_columns(
+        (pl.col(name) if name in snps else pl.lit(None)).cast(kind).alias(name)
+        for name, kind in KINDS.items()
+    ).select(*KINDS)
+
+
+def _with_positional_ids(snps: pl.DataFrame) -> pl.DataFrame:
+    """Take positions from IDs such as `1:123:A:G`, where no column has them."""
+    if snps["pos"].count() and snps["chrom"].count():
+        return snps
+    if not snps["id"].gather_every(snps.height // 10_000 + 1).str.contains(POSITIONAL).any():
+        return snps
+    parts = parse_positional(snps["id"])
+    return snps.with_columns(pl.col(name).fill_null(parts[name]) for name in ("chrom", "pos"))
+
+
+def _id_keys(gwas: pl.DataFrame, reference: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    ids = reference["id"]
+    short = ids.str.len_bytes() <= max(map(len, NOT_IDS))
+    return gwas["id"], ids.set(ids.is_in(NOT_IDS), None) if short.any() else ids
+
+
+def _rsid_keys(gwas: pl.DataFrame, reference: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    """The rsID in an ID such as `rs123:456:A:G` or `rs123;rs789`."""
+    sides = gwas["id"], reference["id"]
+    samples = (ids.gather_every(len(ids) // 10_000 + 1) for ids in sides)
+    if not any(ids.str.contains(r"^rs\d+\D|^R[Ss]\d").any() for ids in samples):
+        return sides[0].clear(), sides[1].clear()
+    own, other = (ids.str.extract(r"^(?i:rs)(\d{1,18})").cast(pl.Int64) for ids in sides)
+    return own, other
+
+
+def _position_keys(gwas: pl.DataFrame, reference: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    key = pl.when(overlap.PLACED).then(pl.col("chrom").cast(pl.Int64) * 2**40 + pl.col("pos"))
+    return gwas.select(key).to_series(), reference.select(key).to_series()
+
+
+def _is_rsid(ids: pl.Series) -> Mask:
+    return ids.str.starts_with("rs").fill_null(False).to_numpy()
+
+
+def _keep_best(fates: Index, scores: Index, *sides: Index) -> None:
+    """Of the `MATCHED` pairs that share a row, leave only one that is better than the rest."""
+    contested = np.zeros(len(fates), bool)
+    for rows in sides:
+        if (counts := np.bincount(rows)).max() > 1:
+            contested |= counts[rows] > 1
+    if not contested.any():
+        return
+    at = np.flatnonzero(contested & (fates == MATCHED))
+    pairs = pl.DataFrame(
+        {"at": at, "score": scores[at], "own": sides[0][at], "other": sides[1][at]}
+    )
+    score = pl.col("score")
+    best = pairs.filter(score == score.max().over("own"), score == score.max().over("other"))
+    alone = best.filter(pl.col("own").is_unique(), pl.col("other").is_unique())
+    for frame, fate in ((pairs, OUTDONE), (best, TIED), (alone, MATCHED)):
+        fates[frame["at"].to_numpy()] = fate
+
+
+def _check_overlap(
+    gwas: SumStats, source: str, pairing: _Pairing, rows: Index, other_alleles: int
+) -> None:
+    """`other_alleles` counts the rows that had the right ID and the wrong alleles."""
+    own, other = pairing.gwas, pairing.reference
+    if len(rows) >= max(1, gwas.min_match * min(own.height, other.height)):
+        return
+    could = overlap.could_match(own, pairing.partner[rows], other, rows)
+    if len(rows) >= max(1, gwas.min_match * could):
+        return
+    cause = overlap.likely_cause(own, other, could, 2 * other_alleles > max(could - len(rows), 0))
+    if not len(rows):
+        raise InputError(f"{gwas.source}: none of its SNPs matches {source}. {cause}")
+    raise InputError(
+        f"{gwas.source}: only {len(rows):,} of the {could:,} SNPs that could match {source} do, "
+        f"which is under {gwas.min_match:.0%}. {cause} If the two just have different SNPs, lower "
+        "--min-match."
     )

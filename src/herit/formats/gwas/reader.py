@@ -1,63 +1,194 @@
 """The one reader of GWAS files."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from herit.core.errors import InputError
-from herit.core.liability import liability_factor
+from herit.core.errors import InputError, counted
 from herit.core.settings import Location
-from herit.core.sumstats import SumStats
-from herit.formats.chromosomes import chromosome_numbers
+from herit.core.sumstats import SumStats, count_reasons
+from herit.formats.gwas import filters, sample_size
+from herit.formats.gwas.columns import TEXT_ROLES, Columns, choose_columns
+from herit.formats.gwas.sample_size import SampleSize
 from herit.formats.gwas.settings import GwasOptions
-from herit.formats.table import Field, open_table
+from herit.formats.gwas.statistic import LEAST_ROWS, Statistic, choose_statistic
+from herit.formats.gwas.variants import NUMBERED_BASES, coded_as_numbers, identify
 
-TEXT = {"id": ("SNP", "ID", "RSID"), "chrom": ("CHR", "CHROM"), "a1": ("A1",), "a2": ("A2",)}
-NUMBERS = {
-    "pos": ("POS", "BP"),
-    "z": ("Z",),
-    "beta": ("BETA",),
-    "se": ("SE",),
-    "n": ("N", "OBS_CT"),
-}
+SNP_COLUMNS = ("id", "chrom", "pos", "a1", "a2", "z", "n", "line")
+LEAST_PEOPLE = 10
+ENDINGS = re.compile(
+    r"(\.(b?gz|bz2|xz|zst|txt|[tc]sv|tbl|h|vcf|sumstats|summaries|stats|regenie|fastGWA|ma|mlma"
+    r"|q?assoc|glm|linear|logistic|hybrid|firth|epacts))+$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """All that the first rows of a file decide."""
+
+    statistic: Statistic
+    size: SampleSize
+    test: str | None
+    options: GwasOptions
 
 
 def read_gwas_files(
     paths: Sequence[Location], options: GwasOptions = GwasOptions()
 ) -> Iterator[SumStats]:
-    """Check every path and count at once, then read the files one at a time."""
-    own = options.per_file(len(paths))
-    for path in paths:
-        open_table(path)
-    names = [Path(path).name.split(".")[0] for path in paths]
-    names = [n if names.count(n) == 1 else f"{n}_{at + 1}" for at, n in enumerate(names)]
-    return map(_read, paths, names, own)
+    """Check the options and every file's header at once, then read the files one at a time."""
+    if not paths:
+        raise InputError("No GWAS file was given. Give one for each trait.")
+    plans = [
+        _plan(path, own) for path, own in zip(paths, options.per_file(len(paths)), strict=True)
+    ]
+    return map(_read, plans, trait_names(paths))
 
 
-def _read(path: Location, trait: str, options: GwasOptions) -> SumStats:
-    table = open_table(path, lambda names: any(n.upper() in TEXT["id"] for n in names))
-    found = {role: table.find(*names) for role, names in (TEXT | NUMBERS).items()}
-    fields = {
-        role: Field(at, "text" if role in TEXT else "number")
-        for role, at in found.items()
-        if at is not None
-    }
-    frame = table.read(fields)
-    if "n" not in fields and not options.n:
-        raise InputError(f"{path}: it has no column of sample sizes. Give one with --n.")
-    frame = frame.with_columns(pl.lit(None, pl.String).alias(r) for r in found if r not in fields)
-    snps = frame.select(
-        "id",
-        chromosome_numbers(frame["chrom"]),
-        pl.col("pos").cast(pl.Int64),
-        pl.col("a1", "a2").str.to_uppercase(),
-        z=pl.col("z") if "z" in fields else pl.col("beta") / pl.col("se"),
-        n=pl.lit(options.n[0]) if options.n else pl.col("n"),
-    ).drop_nulls(["z", "n"])
-    factor = None
-    if options.pop_prev:
-        if not options.samp_prev:
-            raise InputError(f"{path}: --pop-prev needs the share of cases. Give --samp-prev.")
-        factor = liability_factor(options.pop_prev[0] or 0, options.samp_prev[0] or 0)
-    return SumStats(trait, str(path), snps, liability_factor=factor, rows_read=frame.height)
+def read_gwas(path: Location, options: GwasOptions = GwasOptions()) -> SumStats:
+    """One file's SNPs, filtered, with notes on how it was read."""
+    return next(read_gwas_files([path], options))
+
+
+def trait_names(paths: Sequence[Location]) -> list[str]:
+    """Distinct names: each file's without its endings, or a longer one where two are alike."""
+    files = [Path(path).absolute() for path in paths]
+    names = short = [ENDINGS.sub("", file.name) or file.name for file in files]
+    for longer in (
+        [f"{file.parent.name}_{name}" for file, name in zip(files, short, strict=True)],
+        [file.name for file in files],
+    ):
+        names = [
+            other if names.count(name) > 1 and longer.count(other) == 1 else name
+            for name, other in zip(names, longer, strict=True)
+        ]
+    while len(set(names)) < len(names):
+        names = [f"{n}_{at}" if names.count(n) > 1 else n for at, n in enumerate(names, 1)]
+    return names
+
+
+def _plan(path: Location, options: GwasOptions) -> _Plan:
+    statistic = choose_statistic(choose_columns(path, options))
+    size = sample_size.choose_sample_size(statistic.columns, options)
+    sample_size.check_prevalence(statistic.columns, size, options)
+    return _Plan(statistic, size, filters.additive_test(statistic.columns), options)
+
+
+def _read(plan: _Plan, trait: str) -> SumStats:
+    columns, options = plan.statistic.columns, plan.options
+    ledger, used = filters.Ledger(), Counter[str]()
+    parts, cases, people = [], 0.0, 0.0
+    for rows in _batches(plan, ledger, used):
+        parts.append(rows.select(SNP_COLUMNS))
+        if plan.size.cases is not None:
+            counts = rows.select("cases", "n").filter(pl.col("cases").is_finite()).sum().row(0)
+            cases, people = cases + counts[0], people + counts[1]
+    snps = pl.concat(parts, rechunk=False)
+    parts.clear()
+    if snps.height:
+        rules = filters.file_rules(snps, columns, options)
+        snps = ledger.keep(_joined_up(snps), rules)
+    dropped = ledger.dropped()
+    _check_result(columns, snps, dropped)
+
+    path = columns.file.path
+    in_file = cases / people if 0 < cases < people else None
+    share, share_notes = sample_size.case_share(plan.size, in_file, options)
+    factor, factor_notes = sample_size.liability(path, share, options)
+    signed, sign_notes = _signs(plan.statistic, snps)
+    alleles = (columns.file.sample[columns.at[role]] for role in ("a1", "a2") if role in columns)
+    if coded_as_numbers(*alleles):
+        snps = snps.with_columns(pl.col("a1", "a2").replace(NUMBERED_BASES))
+        sign_notes.append("the alleles 1, 2, 3 and 4 are read as A, C, G and T")
+    notes = [
+        _reading(columns),
+        *plan.statistic.describe(used),
+        *sign_notes,
+        plan.size.note,
+        *share_notes,
+        *factor_notes,
+        *(
+            f"{counted(count, 'row')} dropped: {why}"
+            for why, count in count_reasons(dropped).items()
+        ),
+    ]
+    return SumStats(
+        trait=trait,
+        source=str(path),
+        snps=snps,
+        signed=signed,
+        case_share=share,
+        effective_n=plan.size.effective,
+        liability_factor=factor,
+        layout=columns.layout.name,
+        dropped=dropped,
+        min_match=options.min_match,
+        notes=tuple(f"{trait}: {note}" for note in notes),
+    )
+
+
+def _batches(plan: _Plan, ledger: filters.Ledger, used: Counter[str]) -> Iterator[pl.DataFrame]:
+    """The rows that pass on their own, with `SNP_COLUMNS` and their counts of `cases`."""
+    columns, size, statistic = plan.statistic.columns, plan.size, plan.statistic
+    quality = [role for role in ("info", "freq") if role in columns]
+    roles = {*TEXT_ROLES, "pos", *quality, *size.roles, *statistic.roles}
+    text = {*TEXT_ROLES, *(role for role, as_text in statistic.roles.items() if as_text)}
+    rules = filters.row_rules(columns, plan.options)
+    for batch in columns.file.batches({r: at for r, at in columns.at.items() if r in roles}, text):
+        snps = identify(batch, columns.layout.alleles_in_variant)
+        rows = batch.with_columns(*snps, n=size.n, cases=size.cases)
+        if plan.test:
+            rows = ledger.keep(
+                rows, {f"TEST is not {plan.test}": pl.col("test").ne_missing(plan.test)}
+            )
+        yield ledger.keep(rows.with_columns(z=statistic.z_scores(rows, used)), rules)
+
+
+def _joined_up(snps: pl.DataFrame) -> pl.DataFrame:
+    """The frame in one piece. It is taken apart column by column, to spare memory."""
+    return pl.DataFrame([snps.drop_in_place(name).rechunk() for name in snps.columns])
+
+
+def _check_result(columns: Columns, snps: pl.DataFrame, dropped: pl.DataFrame) -> None:
+    if snps.is_empty():
+        account = "; ".join(
+            f"{count:,} with {why}" for why, count in count_reasons(dropped).items()
+        )
+        raise InputError(
+            f"{columns.file.path}: every row was dropped ({account}). Check the columns, or loosen "
+            "the filters."
+        )
+    if "n" in columns and (snps["n"] < LEAST_PEOPLE).all():
+        raise InputError(
+            f"{columns.file.path}: column {columns.name('n')} is always under {LEAST_PEOPLE}, "
+            "so it may count studies. Give the number of people with --n or --n-col."
+        )
+
+
+def _reading(columns: Columns) -> str:
+    """A note of the layout, and of the columns that tell the SNPs apart and filter them."""
+    labels = {"id": "ID", "chrom": "chromosome", "pos": "position", "a1": "effect allele"}
+    labels |= {"a2": "other allele", "freq": "frequency", "info": "INFO"}
+    names = {role: columns.name(role) for role in labels if role in columns}
+    if "a2_else" in columns:
+        names["a2"] += f" or {columns.name('a2_else')}"
+    if columns.layout.alleles_in_variant and "variant" in columns:
+        names.setdefault("a1", f"the last in {columns.name('variant')}")
+    parts = ", ".join(f"{labels[role]} = {name}" for role, name in names.items())
+    return f"read in the {columns.layout.name} layout, with {parts}"
+
+
+def _signs(statistic: Statistic, snps: pl.DataFrame) -> tuple[bool, list[str]]:
+    """Whether Z has a direction, and a note where that is in doubt."""
+    one_sided = snps.height >= LEAST_ROWS and not (snps["z"] < 0).any()
+    if not statistic.signed or (one_sided and snps["a1"].count() == 0):
+        return False, ["it gives no direction of effect, so it serves for h2 and not for rg"]
+    note = (
+        "no effect is negative, which is fine for h2. rg is right only if each effect allele was "
+        "chosen to raise the trait, and wrong if the signs were just removed"
+    )
+    return True, [note] * one_sided

@@ -17,6 +17,7 @@ class GwasOptions(Settings):
 
     `n`, `pop_prev` and `samp_prev` have one value per file, in order. A column's name may also be
     given once, for all files. `None` or NaN (`NA` in a shell) stands for a file that needs none.
+    The name `none` keeps any column from having that role.
     """
 
     TITLE = "GWAS files"
@@ -40,6 +41,9 @@ class GwasOptions(Settings):
     maf_min: Annotated[
         float | None, Flag("The MAF in the GWAS must exceed this (default 0.01).", low=0, high=0.5)
     ] = None
+    min_match: Annotated[
+        float, Flag("Stop if under this share of the SNPs that could match do.", low=0, high=1)
+    ] = 0.5
     snp_col: Annotated[Names, Flag("Column of SNP IDs.")] = ()
     chr_col: Annotated[Names, Flag("Column of chromosomes.")] = ()
     pos_col: Annotated[Names, Flag("Column of base-pair positions.")] = ()
@@ -69,7 +73,7 @@ class GwasOptions(Settings):
         for flag, shares in (("--pop-prev", self.pop_prev), ("--samp-prev", self.samp_prev)):
             if 0 in shares or 1 in shares:
                 raise InputError(
-                    f"{flag} is 0 or 1. Give a fraction between them, or NA for a quantitative trait."
+                    f"{flag} is 0 or 1. Give a fraction between them, or NA if it is quantitative."
                 )
 
     def per_file(self, count: int) -> list["GwasOptions"]:
@@ -83,8 +87,9 @@ class GwasOptions(Settings):
                 values *= count
             if len(values) != count:
                 raise InputError(
-                    f"{flag} has {counted(len(values), 'value')} for {counted(count, 'GWAS file')}. "
-                    "Give one per file, in order and parted by commas, with NA where a file needs none."
+                    f"{flag} has {counted(len(values), 'value')} for "
+                    f"{counted(count, 'GWAS file')}. Give one per file, in order and parted by "
+                    "commas, with NA where a file needs none."
                 )
             for fields, value in zip(own, values, strict=True):
                 fields[name] = () if value is None else (value,)

@@ -67,7 +67,10 @@ def find_separator(rows: Sequence[str]) -> str:
             # Under a header of one name, 0,5 is one number.
             return " " if decimals and mark not in rows[0] else mark
         padded = all(word.startswith(mark) or word.endswith(mark) for word in words)
-        steady = len(widths(mark, [rows[0], *body])) == 1 and not decimals
+        marked, spaced = (widths(each, [rows[0], *body]) for each in (mark, " "))
+        steady = (
+            len(marked) == 1 and not decimals and (len(spaced) > 1 or max(marked) > max(spaced))
+        )
         if padded or steady or (len(widths(" ")) > 1 and len(widths(mark)) == 1):
             return mark
     return " "

@@ -1,0 +1,106 @@
+"""Which rows of a GWAS are dropped, and why. The thresholds are LDSC's."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Mask
+from herit.core.errors import InputError, examples
+from herit.formats.gwas.columns import Columns
+from herit.formats.gwas.settings import GwasOptions
+
+INFO_MIN = 0.9
+MAF_MIN = 0.01
+
+
+class Ledger:
+    """The rows dropped so far, each under the first reason that applied to it."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, list[pl.DataFrame]] = {}
+
+    def keep(self, rows: pl.DataFrame, rules: Mapping[str, pl.Expr | Mask]) -> pl.DataFrame:
+        """The rows that break no rule. A rule that cannot be judged (null) is not broken."""
+        gone = np.zeros(rows.height, bool)
+        for reason, rule in rules.items():
+            if isinstance(rule, pl.Expr):
+                rule = rows.select(rule.fill_null(False)).to_series().to_numpy()
+            parts = self._parts.setdefault(reason, [])
+            if (broken := rule & ~gone).any():
+                parts.append(rows.select("line", "id").filter(broken))
+                gone |= broken
+        return rows.filter(~gone) if gone.any() else rows
+
+    def dropped(self) -> pl.DataFrame:
+        """`line`, `id` and `reason`, grouped by reason."""
+        reasons = pl.Enum(list(self._parts))
+        parts = [
+            part.with_columns(reason=pl.lit(reason, reasons))
+            for reason, parts in self._parts.items()
+            for part in parts
+        ]
+        schema = {"line": pl.Int64(), "id": pl.String(), "reason": reasons}
+        return pl.concat([pl.DataFrame(schema=schema), *parts], rechunk=False)
+
+
+def additive_test(columns: Columns) -> str | None:
+    """The value of the TEST column in the rows of a SNP's additive effect, if there is one."""
+    if "test" not in columns:
+        return None
+    tests = columns.file.sample[columns.at["test"]].drop_nulls().unique(maintain_order=True)
+    additive = [test for test in tests if test.upper().startswith("ADD")]
+    if not additive and tests.is_in(["DOM", "REC", "HET", "HOM", "DOMDEV", "GENO_2DF"]).any():
+        raise InputError(
+            f"{columns.file.path}: its TEST column has {examples(tests)} and no ADD. Heritability "
+            "needs the additive test: run the GWAS again with that."
+        )
+    return min(additive, key=len, default=None)
+
+
+def row_rules(columns: Columns, options: GwasOptions) -> dict[str, pl.Expr]:
+    """The rules that need one row at a time."""
+    z, n = pl.col("z"), pl.col("n")
+    rules = {
+        "no test statistic": z.is_nan(),
+        "no ID or position": pl.col("id").is_null() & (pl.col("chrom") + pl.col("pos")).is_null(),
+        "no sample size": n.is_null() | ~n.is_finite() | (n <= 0),
+    }
+    if "info" in columns:
+        least = INFO_MIN if options.info_min is None else options.info_min
+        # A negative value, such as -9, stands for a missing one.
+        rules[f"INFO under {least:g} (--info-min)"] = pl.col("info").is_between(0, least, "left")
+    if "freq" in columns:
+        least = MAF_MIN if options.maf_min is None else options.maf_min
+        # Rounded, since 1 - 0.99 is a little over 0.01 in floating point.
+        maf = pl.min_horizontal("freq", 1 - pl.col("freq")).round(12)
+        rules[f"MAF of at most {least:g} (--maf-min)"] = (maf <= least) & (pl.col("freq") >= 0)
+    return rules
+
+
+def file_rules(snps: pl.DataFrame, columns: Columns, options: GwasOptions) -> dict[str, Mask]:
+    """The rules that need all rows."""
+    n = snps["n"].to_numpy()
+    least = options.n_min
+    if least is None and not columns.layout.filtered and n.min() < n.max() / 1.5:
+        least = float(np.quantile(n, 0.9)) / 1.5
+    rules = {f"N under {least:,.0f} (--n-min)": n < least} if least else {}
+    return rules | {"the same as an earlier row": _repeats(snps)}
+
+
+def share_a_hash(hashes: pl.Series) -> Mask:
+    """Which hashes occur more than once. Sorting is quicker and leaner than a hash table."""
+    ordered = np.sort(hashes.to_numpy())
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(repeated):
+        return np.zeros(len(hashes), bool)
+    return hashes.is_in(pl.Series(repeated).implode()).to_numpy()
+
+
+def _repeats(snps: pl.DataFrame) -> Mask:
+    alike = share_a_hash(snps["id"].hash() ^ snps["z"].hash(1))
+    repeats = np.zeros(snps.height, bool)
+    if alike.any():
+        first = snps.filter(alike).select(pl.struct(pl.exclude("line")).is_first_distinct())
+        repeats[alike] = ~first.to_series().to_numpy()
+    return repeats

@@ -1,0 +1,105 @@
+"""Whether enough of a GWAS matches a reference, and if not, the likely cause."""
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Index
+from herit.core.errors import examples
+from herit.formats.gwas.variants import mostly_positional
+
+GENOME_WIDE = 100_000  # a GWAS of this many SNPs is taken to span a genome
+HUMAN_AUTOSOMES_BP = 2.9e9
+PLACED = (pl.col("chrom") > 0) & (pl.col("pos") > 0)
+
+
+def has_positions(snps: pl.DataFrame) -> bool:
+    """Whether most SNPs have a chromosome and a position."""
+    return (
+        2 * snps.select((pl.col("chrom").is_not_null() & (pl.col("pos") > 0)).sum()).item()
+        > snps.height
+    )
+
+
+def could_match(gwas: pl.DataFrame, gwas_rows: Index, reference: pl.DataFrame, rows: Index) -> int:
+    """The most SNPs that could match: the sparser side's count, where both sides have SNPs.
+
+    So neither a genome-wide GWAS against HapMap3 or one chromosome, nor a small GWAS against a
+    dense panel, counts as a poor match.
+    """
+    if has_positions(gwas) and has_positions(reference):
+        return min(_within(gwas, _spans(reference)), _within(reference, _spans(gwas)))
+    counts = [gwas.height, reference.height]
+    covered = [_covered(gwas, gwas_rows), _covered(reference, rows)]
+    # One side may be a part of the other. If both have long stretches without a match, neither is.
+    if 2 * covered[1] >= reference.height:
+        counts.append(covered[0])
+    if 2 * covered[0] >= gwas.height:
+        counts.append(covered[1])
+    if gwas.height >= GENOME_WIDE and has_positions(reference):
+        # The file's order may not be the genome's, and then only its density can tell.
+        length = _spans(reference).select((pl.col("last") - pl.col("first")).sum()).item()
+        if 2 * covered[1] >= reference.height and not has_positions(gwas):
+            counts.append(round(gwas.height * length / HUMAN_AUTOSOMES_BP))
+    return min(counts)
+
+
+def _spans(snps: pl.DataFrame) -> pl.DataFrame:
+    position = pl.col("pos")
+    placed = snps.select("chrom", "pos").filter(PLACED)
+    return placed.group_by("chrom").agg(first=position.min(), last=position.max())
+
+
+def _within(snps: pl.DataFrame, spans: pl.DataFrame) -> int:
+    joined = snps.select("chrom", "pos").join(spans, "chrom")
+    return joined.select(pl.col("pos").is_between("first", "last").sum()).item()
+
+
+def _covered(snps: pl.DataFrame, matched: Index) -> int:
+    """The count of SNPs in the stretches that have matches: by position, or else by row."""
+    if len(matched) < 2:
+        return 0
+    if has_positions(snps):
+        return _within(snps, _spans(snps.select("chrom", "pos")[matched]))
+    gaps = np.diff(np.sort(matched))
+    # A gap far longer than the rest is a chromosome that the other side lacks.
+    return int(gaps[gaps <= 100 * np.quantile(gaps, 0.9)].sum()) + 1
+
+
+def likely_cause(
+    gwas: pl.DataFrame, reference: pl.DataFrame, could: int, other_alleles: bool
+) -> str:
+    """Why few SNPs match, and the cure. `other_alleles` says that the IDs were not at fault."""
+    own, other = (side["id"].drop_nulls() for side in (gwas, reference))
+    own, other = (ids.gather_every(len(ids) // 1000 + 1) for ids in (own, other))
+    shown = f"({examples(own, 2) or 'none'}, against {examples(other, 2) or 'none'})"
+    placed = has_positions(gwas) and has_positions(reference)
+    if other_alleles:
+        return (
+            "The SNPs are there, with other alleles. Check --a1-col and --a2-col, and that these "
+            "are the right files."
+        )
+    if placed and not could:
+        chromosomes = [
+            examples(s["chrom"].drop_nulls().unique().sort(), 4) for s in (gwas, reference)
+        ]
+        return (
+            f"They cover different regions (chromosome {', against '.join(chromosomes)}). "
+            "Check that these are the right files, on the same genome build."
+        )
+    if placed:
+        return (
+            f"The IDs differ {shown}, and so do the positions: the likely cause is another genome "
+            "build. Lift the GWAS over, or give it the reference's IDs."
+        )
+    if _style(own) != _style(other):
+        return (
+            f"The IDs are in different styles {shown}, and one side has no positions to match on. "
+            "Give the GWAS the reference's IDs, or both sides positions."
+        )
+    return f"The IDs differ {shown}. Check that these are the right files, with the same ID style."
+
+
+def _style(ids: pl.Series) -> str:
+    if mostly_positional(ids):
+        return "positional"
+    return "rs" if 2 * ids.str.starts_with("rs").sum() > len(ids) else "other"

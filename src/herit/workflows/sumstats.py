@@ -1,0 +1,108 @@
+"""Checking a GWAS file, and writing it in LDSC's layout."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from herit.core.errors import InputError, counted
+from herit.core.fit import Results, Row
+from herit.core.settings import Location
+from herit.core.sumstats import SumStats, count_reasons
+from herit.formats.gwas.filters import Ledger
+from herit.formats.gwas.reader import read_gwas
+from herit.formats.gwas.settings import GwasOptions
+from herit.formats.gwas.snp_list import read_snp_list
+from herit.formats.gwas.writer import shares_its_id, with_names, write_sumstats
+from herit.formats.output import atomic, output_path, write_frame
+from herit.summary.matching import REASONS, match_snps
+from herit.workflows.run import Run, prepare_output, settings_in_force
+
+SUFFIXES = (".sumstats.gz", ".dropped.tsv.gz", ".sumstats.log")
+MEDIAN_CHI2 = 0.454936  # of one degree of freedom
+SIGNIFICANT_CHI2 = 29.7168  # P = 5e-8
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanedGwas(Results):
+    """Results with the SNPs that were kept, and the rows that were dropped."""
+
+    gwas: SumStats
+
+
+def sumstats(
+    path: Location,
+    options: GwasOptions = GwasOptions(),
+    *,
+    merge_alleles: Location | None = None,
+    out: Location | None = None,
+    run: Run = Run(),
+) -> CleanedGwas:
+    """Read any GWAS file, and leave one row to an ID.
+
+    With `merge_alleles`, only the SNPs of that list stay, under its IDs. It also settles which row
+    of a repeated ID stays. Without it, all such rows go.
+    """
+    prepare_output(out, SUFFIXES, path, merge_alleles)
+    listed = None if merge_alleles is None else read_snp_list(merge_alleles)
+    gwas = read_gwas(path, options)
+    ledger, snps = Ledger(), gwas.snps
+    if listed is not None:
+        matched = match_snps(gwas, listed, str(merge_alleles))
+        rules = {why.format(merge_alleles): matched.fates == fate for fate, why in REASONS.items()}
+        ids = listed["id"][matched.rows[np.argsort(matched.gwas_rows)]]
+        snps = ledger.keep(snps, rules).with_columns(ids)
+    snps = with_names(snps)
+    snps = ledger.keep(
+        snps, {"its ID is on another row too (--merge-alleles)": shares_its_id(snps)}
+    )
+    if snps.is_empty():
+        raise InputError(
+            f"{path}: every ID is on several rows. Name a better column with --snp-col."
+        )
+    gwas = _with_dropped(replace(gwas, snps=snps), ledger.dropped())
+    results = CleanedGwas(
+        gwas=gwas,
+        notes=gwas.notes,
+        settings=settings_in_force(run, options, {"merge_alleles": merge_alleles}),
+        shown={"": [_summary(gwas)]},
+    )
+    return results if out is None else replace(results, written=_write(gwas, out, run))
+
+
+def _with_dropped(gwas: SumStats, dropped: pl.DataFrame) -> SumStats:
+    """Add to the account of dropped rows, and say what the written layout cannot hold."""
+    notes = [
+        f"{counted(count, 'row')} dropped: {why}" for why, count in count_reasons(dropped).items()
+    ]
+    if gwas.case_share is not None:
+        notes.append(
+            f"for the liability scale, the cleaned file needs --samp-prev {gwas.case_share:.4g}"
+        )
+    both = pl.concat(part.cast({"reason": pl.Categorical}) for part in (gwas.dropped, dropped))
+    return replace(gwas, dropped=both, notes=(*gwas.notes, *(f"{gwas.trait}: {n}" for n in notes)))
+
+
+def _summary(gwas: SumStats) -> Row:
+    chi2 = gwas.snps["z"].to_numpy() ** 2
+    return {
+        "trait": gwas.trait,
+        "layout": gwas.layout,
+        "rows": len(chi2) + gwas.dropped.height,
+        "kept": len(chi2),
+        "median N": round(np.median(gwas.snps["n"].to_numpy())),
+        "mean chi2": float(chi2.mean()),
+        "lambda GC": float(np.median(chi2) / MEDIAN_CHI2),
+        "P < 5e-8": int((chi2 > SIGNIFICANT_CHI2).sum()),
+    }
+
+
+def _write(gwas: SumStats, out: Location, run: Run) -> tuple[str, ...]:
+    cleaned, dropped, log = (output_path(out, suffix) for suffix in SUFFIXES)
+    write_sumstats(cleaned, gwas)
+    write_frame(dropped, gwas.dropped.sort("line").rename({"id": "SNP"}))
+    summary = [f"{name}: {value}" for name, value in _summary(gwas).items()]
+    lines = [" ".join(["herit", *run.command]), f"file: {gwas.source}", *summary, *gwas.notes]
+    with atomic(log) as draft:
+        draft.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
+    return str(cleaned), str(dropped), str(log)
