@@ -18,6 +18,7 @@ from herit.formats.table import Field, Table, is_number, open_table
 
 KEYS = {"chrom": ("CHR", "CHROM"), "pos": ("BP", "POS"), "id": ("SNP", "RSID", "ID")}
 NOT_ANNOTATIONS = {"CM", *(name for names in KEYS.values() for name in names)}
+SAMPLE_ROWS = 100
 ALLELES = {"a1": ("A1", "ALT"), "a2": ("A2", "REF")}
 
 
@@ -53,7 +54,7 @@ def read_annotations(pattern: Location, genotypes: Genotypes) -> Annotations:
 
 def read_annot(path: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     """What a file has of `chrom`, `pos`, `id`, `a1` and `a2`, and its annotations."""
-    table = open_table(path, _is_header)
+    table = open_table(path, _is_header, SAMPLE_ROWS)
     if table.header is None:
         raise InputError(
             f"{path}: it has no header. Name each annotation in a first row. If it holds "

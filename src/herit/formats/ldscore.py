@@ -12,6 +12,7 @@ import polars as pl
 from herit.core.arrays import Vector
 from herit.core.errors import InputError, counted, examples
 from herit.core.executor import Executor
+from herit.core.genotypes import Genotypes
 from herit.core.settings import Location
 from herit.formats.chromosomes import chromosome_files, chromosome_numbers, chromosomes_on_disk
 from herit.formats.output import atomic, output_path, write_frame, write_frames
@@ -21,6 +22,7 @@ SCORES, COUNTS, COMMON_COUNTS = ".l2.ldscore", ".l2.M", ".l2.M_5_50"
 ANNOTATIONS, FREQUENCIES = ".annot", ".frq"
 COMPRESSIONS = (".gz", ".bz2", "")
 COMMON_MAF = 0.05
+SAMPLE_ROWS = 40  # programs write these files, so a few rows show their layout
 SNP_FIELDS = {"id": "SNP", "chrom": "CHR", "pos": "BP", "cm": "CM", "maf": "MAF"}
 
 
@@ -91,7 +93,9 @@ def read_scores(prefix: Prefix, executor: Executor) -> ScoreTable:
                 f"{path}: its columns differ from those of {paths[0]}. "
                 "Give every chromosome the same annotations, in the same order."
             )
-    snps = pl.concat([part.snps for part in parts], rechunk=True)
+    nothing = pl.DataFrame(schema={"cm": pl.Float64, "maf": pl.Float64})
+    snps = pl.concat([*(part.snps for part in parts), nothing], how="diagonal", rechunk=True)
+    snps = snps.with_columns(chromosome_numbers(snps["chrom"]))
     scores = pl.concat([part.scores for part in parts], rechunk=False)
     place = snps["chrom"].to_numpy().astype(np.int64) * 2**40 + snps["pos"].to_numpy()
     if (np.diff(place) < 0).any():
@@ -101,7 +105,7 @@ def read_scores(prefix: Prefix, executor: Executor) -> ScoreTable:
 
 
 def _read_score_file(path: Path) -> ScoreTable:
-    table = open_table(path, lambda cells: "SNP" in map(str.upper, cells))
+    table = open_table(path, lambda cells: "SNP" in map(str.upper, cells), SAMPLE_ROWS)
     at = {name: table.find(spelling) for name, spelling in SNP_FIELDS.items()}
     names = {c: name for c, name in enumerate(table.header or ()) if c not in at.values()}
     if None in (at["id"], at["chrom"], at["pos"]) or not names:
@@ -118,15 +122,12 @@ def _read_score_file(path: Path) -> ScoreTable:
         for name, column in at.items()
         if column is not None
     }
-    absent = [pl.lit(None, pl.Float64).alias(name) for name in SNP_FIELDS if name not in fields]
     numbers = {str(column): Field(column, "number", required=True) for column in names}
     snps, scores = [], []
     for batch in table.batches(fields | numbers):
-        snps.append(batch.select(list(fields)))
+        snps.append(pl.DataFrame([batch[name] for name in fields]))
         scores.append(pl.DataFrame({n: batch[str(c)].cast(pl.Float32) for c, n in names.items()}))
-    found = pl.concat(snps, rechunk=True)
-    found = found.with_columns(chromosome_numbers(found["chrom"]), *absent)
-    return ScoreTable(found.select(list(SNP_FIELDS)), pl.concat(scores, rechunk=False))
+    return ScoreTable(pl.concat(snps), pl.concat(scores))
 
 
 def read_counts(prefix: Prefix, ending: str, names: Sequence[str]) -> Vector:
@@ -134,13 +135,14 @@ def read_counts(prefix: Prefix, ending: str, names: Sequence[str]) -> Vector:
     total = np.zeros(len(names))
     for path in prefix.files(ending):
         table = open_table(path)
-        if table.width != len(names) or len(table.sample) != 1:
+        cells = [cell for row in table.sample for cell in row if cell]
+        counts = pl.Series(cells).cast(pl.Float64, strict=False).to_numpy()
+        if len(cells) != len(names) or not np.isfinite(counts).all():
             raise InputError(
                 f"{path}: it should be one row of {counted(len(names), 'number')}, one for each "
                 f"score ({examples(names)}). Use the file that was written with the scores."
             )
-        fields = {str(at): Field(at, "number", required=True) for at in range(len(names))}
-        total += table.read(fields).drop("line").row(0)
+        total += counts
     return total
 
 
@@ -158,6 +160,15 @@ def read_frequencies(path: Path) -> pl.DataFrame:
     return rows.select("id", maf=pl.min_horizontal(freq, 1 - freq).round(12))
 
 
+def maf_as_counted(genotypes: Genotypes) -> Vector:
+    """The MAF that decides `M_5_50`, where it must exceed 0.05.
+
+    LDSC finds that of allele 1 as `1 - 0.95`, which is a little over 0.05 in floating point.
+    """
+    maf = genotypes.maf
+    return np.where((maf == COMMON_MAF) & (genotypes.freq < 0.5), COMMON_MAF + 1e-9, maf)
+
+
 def write_scores(
     out: Location, parts: Iterable[pl.DataFrame], decimals: int, counts: Vector, common: Vector
 ) -> list[Path]:
@@ -170,18 +181,18 @@ def write_scores(
     return written
 
 
-def write_overlap(out: Location, snps: pl.DataFrame, parts: Iterable[pl.DataFrame]) -> list[Path]:
+def write_overlap(out: Location, genotypes: Genotypes, parts: Iterable[pl.DataFrame]) -> list[Path]:
     """The `.annot.gz` and `.frq` files for `--overlap-annot`. `parts` hold the annotations."""
 
     def rows() -> Iterator[pl.DataFrame]:
         start = 0
         for part in parts:
-            own = snps.slice(start, part.height)
+            own = genotypes.snps.slice(start, part.height)
             yield own.select(CHR="chrom", BP="pos", SNP="name", CM="cm").hstack(part)
             start += part.height
 
-    maf = pl.min_horizontal("freq", 1 - pl.col("freq")).round(12)
+    frequencies = genotypes.snps.select(CHR="chrom", SNP="name", MAF=maf_as_counted(genotypes))
     return [
         write_frames(output_path(out, ANNOTATIONS + ".gz"), rows()),
-        write_frame(output_path(out, FREQUENCIES), snps.select(CHR="chrom", SNP="name", MAF=maf)),
+        write_frame(output_path(out, FREQUENCIES), frequencies),
     ]

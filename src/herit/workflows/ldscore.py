@@ -74,7 +74,7 @@ def ldscore(
             continue
         written += files.write_scores(prefix, parts, decimals, sums[0], sums[1])
         if with_overlap:
-            written += files.write_overlap(prefix, own.genotypes.snps, own.annotations())
+            written += files.write_overlap(prefix, own.genotypes, own.annotations())
     table = pl.DataFrame({"score": plan.header, "M": counts[0], "M_5_50": counts[1]})
     return ScoreResults(
         scores=scores,

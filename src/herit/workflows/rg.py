@@ -25,7 +25,6 @@ from herit.summary.ldsc.pairs import SignedTrait, check_alleles
 from herit.summary.ldsc.scores import LdScores, load_scores
 from herit.summary.ldsc.settings import RgOptions, ScoreInput
 from herit.summary.loading import design_sums, load_design, stored_families
-from herit.summary.matching import match_snps
 from herit.summary.settings import SumHerOptions
 from herit.summary.sumher import fit_models
 from herit.workflows.ldsc import fixed_intercepts
@@ -58,7 +57,7 @@ def rg(
     else:
         opened = tagging if isinstance(tagging, Tagging) else open_tagging(tagging)
     families = stored_families(opened, models, alpha) if isinstance(opened, Tagging) else []
-    traits = [SignedTrait.of(f, match_snps(f, opened.snps, opened.source)) for f in files]
+    traits = [SignedTrait.of(each, opened.snps, opened.source) for each in files]
     notes += [note for trait in traits for note in trait.regression.notes] + check_alleles(traits)
     references: Iterator[Reference]
     if isinstance(opened, Tagging):

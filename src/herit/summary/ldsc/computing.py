@@ -14,7 +14,7 @@ from herit.core.errors import InputError
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
 from herit.core.window import Window
-from herit.formats.ldscore import COMMON_MAF
+from herit.formats.ldscore import COMMON_MAF, maf_as_counted
 from herit.ld.sums import r2_sums
 from herit.models.catalogue import find_models
 from herit.models.columns import ModelColumns
@@ -73,7 +73,7 @@ class ScorePlan:
 
     def sums(self, executor: Executor) -> tuple[Matrix, int]:
         """`M` and `M_5_50` as two rows, and the decimals that the scores need."""
-        work = partial(_sums, self.columns, self.genotypes.maf > COMMON_MAF)
+        work = partial(_sums, self.columns, maf_as_counted(self.genotypes) > COMMON_MAF)
         blocks = np.array(list(executor.map(work, spans(self.genotypes.n_snps, SNPS_PER_BLOCK))))
         # LDSC's three decimals suit a column that reaches 1. One of small values needs more.
         smallest = min(filter(None, blocks[:, 2].max(0)), default=1)

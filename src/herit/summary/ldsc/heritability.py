@@ -172,9 +172,8 @@ def _components(scores: LdScores, line: Line) -> list[Component]:
     products, snp_share = np.full((size, size), np.nan), np.full(size, np.nan)
     if scores.overlap:
         products, snp_share = scores.overlap.products, scores.counts / scores.overlap.n_snps
-    if scores.base is not None:
-        products, snp_share[scores.base] = products.copy(), 1
-        products[scores.base] = scores.counts
+    elif scores.base is not None:
+        products[scores.base], snp_share[scores.base] = scores.counts, 1
     category_h2 = line.tau @ products.T
     estimates = Estimates(
         line.intercept, line.total, line.total, line.tau, line.tau * scores.counts, category_h2
@@ -183,8 +182,8 @@ def _components(scores: LdScores, line: Line) -> list[Component]:
     parts = components(columns, estimates, snp_share, line.fitted)
     excess = category_h2 - np.outer(line.total, snp_share)
     return [
-        replace(part, enrichment_p=None if share in (0, 1) else _enrichment_p(own))
-        for part, own, share in zip(parts, excess.T, snp_share, strict=True)
+        replace(part, enrichment_p=None if at == scores.base else _enrichment_p(excess[:, at]))
+        for at, part in enumerate(parts)
     ]
 
 

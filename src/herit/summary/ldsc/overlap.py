@@ -16,18 +16,23 @@ from herit.formats.annot import read_annot
 from herit.formats.ldscore import Prefix
 
 SNPS_PER_PRODUCT = 2**14
-# A .frq file is rounded, so a few SNPs at a MAF of 0.05 may be counted on the other side.
+# A .frq file is rounded, so SNPs this near a MAF of 0.05 may have been counted on its other side.
+EDGE = 1e-4
 COUNT_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """Sums over the `n_snps` heritability SNPs. With `A` the annotations, `products` is `A'A`."""
+    """Sums over the `n_snps` heritability SNPs. With `A` the annotations, `products` is `A'A`.
+
+    `doubt` is the sum of `|A|` over the SNPs at the edge of that set.
+    """
 
     names: tuple[str, ...]
     n_snps: int
     sums: Vector
     products: Matrix
+    doubt: Vector
     binary: Mask
     signed: Mask
 
@@ -37,6 +42,7 @@ class Overlap:
             self.n_snps + other.n_snps,
             self.sums + other.sums,
             self.products + other.products,
+            self.doubt + other.doubt,
             self.binary & other.binary,
             self.signed | other.signed,
         )
@@ -61,7 +67,9 @@ def read_overlap(
     first, *rest = executor.map(partial(_overlap, headers), tasks, "Reading annotations")
     overlap = sum(rest, first)
     scale = np.sqrt(np.diag(overlap.products) * overlap.n_snps)
-    allowed = COUNT_TOLERANCE * np.where(overlap.signed, scale, np.abs(counts)) + 2
+    allowed = (
+        COUNT_TOLERANCE * np.where(overlap.signed, scale, np.abs(counts)) + overlap.doubt + 1e-3
+    )
     for at in np.flatnonzero(np.abs(overlap.sums - counts) > allowed):
         raise InputError(
             f"{','.join(map(str, sets))}: the annotation {overlap.names[at]} sums to "
@@ -78,9 +86,12 @@ def _overlap(headers: Sequence[Sequence[str]], paths: Sequence[Path]) -> Overlap
     ids = [keys.get_column("id", default=None) for keys, _ in tables]
     frames = [_in_score_order(p, t[1], h) for p, t, h in zip(paths, tables, headers, strict=False)]
     frames = _side_by_side(paths, [*ids, *(f["id"] for f in frequencies)], frames + frequencies)
+    doubt = np.zeros(sum(map(len, headers)))
     if frequencies:
-        common = frames.pop()["maf"] > ldscore.COMMON_MAF
-        frames = [frame.filter(common) for frame in frames]
+        beyond = frames.pop()["maf"] - ldscore.COMMON_MAF
+        edge = [frame.filter(beyond.abs() < EDGE).cast(pl.Float64).to_numpy() for frame in frames]
+        doubt = np.abs(np.hstack(edge)).sum(0)
+        frames = [frame.filter(beyond > 0) for frame in frames]
     columns = [column for frame in frames for column in frame]
     products, lowest = np.zeros((len(columns) + 1,) * 2), np.zeros(len(columns) + 1)
     for span in spans(frames[0].height, SNPS_PER_PRODUCT):
@@ -94,6 +105,7 @@ def _overlap(headers: Sequence[Sequence[str]], paths: Sequence[Path]) -> Overlap
         n_snps=frames[0].height,
         sums=products[0, 1:],
         products=products[1:, 1:],
+        doubt=doubt,
         binary=np.array([column.dtype == pl.Boolean for column in columns]),
         signed=lowest[1:] < 0,
     )

@@ -4,65 +4,53 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from herit.core.arrays import Index, Mask, Vector
 from herit.core.errors import InputError, counted
 from herit.core.sumstats import SumStats
-from herit.summary.matching import Matched
+from herit.summary.alleles import align
+from herit.summary.matching import match_snps
 from herit.summary.regression import FEWEST_SNPS, Regression, regression_of
-
-COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
 
 
 @dataclass(frozen=True)
 class SignedTrait:
-    """A trait's statistics at the rows of `regression`, with signs that any other trait shares.
+    """A trait's statistics at the rows of `regression`, with the alleles that their signs are for.
 
-    `variant` is the same number for the same two alleles, in either order and on either strand.
-    It is `None` where the file has no alleles.
+    `alleles` has each distinct `a1` and `a2` once, and `coded` is each SNP's row in it. It is
+    `None` where the file has no alleles.
     """
 
     source: str
     regression: Regression
     z: Vector
-    variant: NDArray[np.uint64] | None
+    alleles: pl.DataFrame | None
+    coded: Index
 
     @classmethod
-    def of(cls, gwas: SumStats, matched: Matched) -> "SignedTrait":
+    def of(cls, gwas: SumStats, reference: pl.DataFrame, source: str) -> "SignedTrait":
         if not gwas.signed:
             raise InputError(
                 f"{gwas.source}: it gives no direction of effect, which a genetic correlation "
                 "needs. Give a file with signed effects or Z scores."
             )
-        whole = regression_of(gwas, matched, {})
-        snps = gwas.snps.select("a1", "a2", "z")[matched.gwas_rows]
-        if snps["a1"].null_count() == snps.height:
-            return cls(gwas.source, whole, snps["z"].to_numpy(), None)
-        if snps["a2"].null_count() == snps.height:
+        matched = match_snps(gwas, reference, source)
+        kept = matched.alignable
+        found = regression_of(gwas, matched, {})
+        found = found.select(kept, "strand-ambiguous or unknown alleles, so no sign for rg")
+        if not gwas.snps["a1"].count():
+            return cls(gwas.source, found, matched.z[kept], None, np.zeros(0, np.uint32))
+        # Matching has turned the signs to the reference's alleles, if it has any.
+        turned = "a1" in reference and reference["a1"].count()
+        snps, rows = (reference, matched.rows) if turned else (gwas.snps, matched.gwas_rows)
+        if not snps["a2"].count():
             raise InputError(
                 f"{gwas.source}: it gives only the effect allele, so its strand cannot be checked. "
                 "Add the other allele, or name its column with --a2-col."
             )
-        variant, sign = _canonical(snps)
-        kept = (sign != 0) & matched.alignable
-        found = whole.select(kept, "strand-ambiguous or unknown alleles, so no sign for rg")
-        return cls(gwas.source, found, (sign * snps["z"].to_numpy())[kept], variant[kept])
-
-
-def _canonical(snps: pl.DataFrame) -> tuple[NDArray[np.uint64], Index]:
-    """Each pair of alleles as one number, and the sign of `a1` in it: 0 where none can be told."""
-    a1, a2 = pl.col("a1"), pl.col("a2")
-    # A SNP has a T on one strand only, unless it is A/T or C/G. It is read on the other.
-    turn = (a1.str.len_bytes() + a2.str.len_bytes() == 2) & ((a1 == "T") | (a2 == "T"))
-    distinct = snps.select("a1", "a2").unique()
-    first, second = (pl.when(turn).then(a.replace(COMPLEMENT)).otherwise(a) for a in (a1, a2))
-    ambiguous = (a1 + a2).is_in([one + other for one, other in COMPLEMENT.items()]) | (a1 == a2)
-    ordered = pl.when(first < second).then(first + "/" + second).otherwise(second + "/" + first)
-    sign = pl.when(ambiguous.fill_null(True)).then(0).when(first < second).then(1).otherwise(-1)
-    coded = distinct.with_columns(variant=ordered.hash(), sign=sign.cast(pl.Int8))
-    found = snps.join(coded, ["a1", "a2"], "left", nulls_equal=True, maintain_order="left")
-    return found["variant"].to_numpy(), found["sign"].to_numpy()
+        own = snps.select("a1", "a2")[rows[kept]]
+        _, first, coded = np.unique(own.hash_rows(), return_index=True, return_inverse=True)
+        return cls(gwas.source, found, matched.z[kept], own[first], coded.astype(np.uint32))
 
 
 @dataclass(frozen=True)
@@ -84,11 +72,11 @@ class Pair:
 
 def check_alleles(traits: list[SignedTrait]) -> list[str]:
     """Either every file has alleles or, with a note, none."""
-    without = [trait.source for trait in traits if trait.variant is None]
+    without = [trait.source for trait in traits if trait.alleles is None]
     if len(without) == len(traits):
         return ["No GWAS file has alleles, so their effects are taken as already aligned"]
     if without:
-        other = next(trait.source for trait in traits if trait.variant is not None)
+        other = next(trait.source for trait in traits if trait.alleles is not None)
         raise InputError(
             f"{without[0]}: it has no alleles and {other} has, so their signs cannot be aligned. "
             "Add the effect allele and the other allele, as A1 and A2."
@@ -107,14 +95,16 @@ def shared_snps(first: SignedTrait, second: SignedTrait, chisq_max: float | None
     if alone := len(left.rows) + len(right.rows) - 2 * len(one):
         note = f"{counted(alone, 'SNP')} not fitted: in only one of the two files"
         pair = replace(pair, notes=(note,))
-    if first.variant is not None and second.variant is not None:
-        same = first.variant[one] == second.variant[two]
-        if 2 * same.sum() < len(same):
+    if first.alleles is not None and second.alleles is not None and len(one):
+        found = align(second.alleles, second.coded[two], first.alleles, first.coded[one])
+        if 2 * found.certain.sum() < len(one):
             raise InputError(
-                f"{first.source} and {second.source} have different alleles at {(~same).sum():,} "
-                f"of the {len(same):,} SNPs that they share. Check their columns of alleles."
+                f"{first.source} and {second.source} have different alleles at "
+                f"{(~found.certain).sum():,} of the {len(one):,} SNPs that they share. Check their "
+                "columns of alleles."
             )
-        pair = pair.select(same, "the two files' alleles differ")
+        pair = replace(pair, z=(pair.z[0], pair.z[1] * found.sign))
+        pair = pair.select(found.certain, "the two files' alleles differ")
     if chisq_max is not None:
         # LDSC caps the product, not each statistic.
         small = np.abs(pair.z[0] * pair.z[1]) < chisq_max

@@ -149,7 +149,8 @@ def fit_two_steps(x: Predictors, chi2: Vector, n: Vector, blocking: Blocking) ->
     some = replace(x, rows=x.rows[small], blocks=blocking.cut(x.rows[small]))
     # LDSC's first step reweights with `N l / mean N` in place of `l`.
     variance = partial(_chi2_variance, some.tagged_share(n[small], slope[small] / n.mean()))
-    intercept = _reweighted(some, chi2[small], n[small], first[small], variance, None).intercept
+    step_one = _reweighted(some, chi2[small], n[small], first[small], variance, None)
+    intercept = step_one.intercept
 
     edges = [0, *(int(small[block.start]) for block in some.blocks[1:]), len(chi2)]
     alike = replace(x, blocks=[slice(start, stop) for start, stop in pairwise(edges)])
@@ -158,7 +159,7 @@ def fit_two_steps(x: Predictors, chi2: Vector, n: Vector, blocking: Blocking) ->
     # The slope moves with the intercept, so it takes on the first step's uncertainty.
     leverage = np.sum(first * slope) / np.sum(first * slope**2)
     tau = line.tau - (leverage * (intercept - intercept[0]))[:, None]
-    return Line(intercept, tau, tau @ x.counts, line.fitted)
+    return Line(intercept, tau, tau @ x.counts, step_one.fitted)
 
 
 def fit_covariance(
