@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
 
 from herit.core.arrays import Index, Matrix, Vector
 from herit.core.executor import spans
@@ -85,18 +86,27 @@ def lower_triangle(values: Matrix) -> Vector:
 
 def symmetric(triangle: Vector, n: int) -> Matrix:
     """The float32 matrix of a lower triangle."""
-    values = np.zeros((n, n), np.float32)
-    for i, row in enumerate(values):
-        row[: i + 1] = triangle[triangle_size(i) : triangle_size(i + 1)]
-    return mirror(values)
-
-
-def mirror(values: Matrix) -> Matrix:
-    """Copy the lower triangle onto the upper, in place, in tiles that stay in cache."""
-    tiles = spans(len(values), TILE)
-    for at, rows in enumerate(tiles):
-        for columns in tiles[:at]:
-            values[columns, rows] = values[rows, columns].T
-        corner = values[rows, rows]
-        corner[:] = np.tril(corner) + np.tril(corner, -1).T
+    values = np.empty((n, n), np.float32)
+    for rows in spans(n, TILE):
+        fill_rows(values, rows, triangle[triangle_size(rows.start) : triangle_size(rows.stop)])
     return values
+
+
+def padded_rows(rows: slice, triangle: Vector) -> Matrix:
+    """Some rows of a lower triangle, each run on to the length of the last with junk."""
+    lengths = np.arange(rows.start, rows.stop) + 1
+    return sliding_window_view(triangle, rows.stop)[np.cumsum(lengths) - lengths]
+
+
+def fill_rows(values: Matrix, rows: slice, triangle: Vector) -> None:
+    """Fill some rows of a symmetric matrix, and those columns, from their part of the triangle."""
+    values[rows, : rows.stop] = padded_rows(rows, triangle)
+    mirror(values, rows)
+
+
+def mirror(values: Matrix, rows: slice) -> None:
+    """Copy some rows of the lower triangle onto the upper, in tiles that stay in cache."""
+    for columns in spans(rows.start, TILE):
+        values[columns, rows] = values[rows, columns].T
+    corner = values[rows, rows]
+    corner[:] = np.tril(corner) + np.tril(corner, -1).T

@@ -6,6 +6,7 @@ and optional: the GRM's name and `Makeup`. A `.mgrm` file lists prefixes, one a 
 """
 
 import json
+import math
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -16,7 +17,8 @@ import polars as pl
 
 from herit.core.arrays import Vector
 from herit.core.errors import InputError, examples
-from herit.core.grm import Grm, Makeup, mirror, triangle_size
+from herit.core.executor import Executor, spans
+from herit.core.grm import TILE, Grm, Makeup, fill_rows, triangle_size
 from herit.core.settings import Location
 from herit.formats.output import atomic, output_path, write_frame
 from herit.formats.table import Field, open_table
@@ -39,21 +41,25 @@ class GrmFile:
     def paths(self) -> list[Path]:
         return [output_path(self.prefix, suffix) for suffix in GRM_SUFFIXES]
 
-    def read(self, divisor: bool = False) -> Grm:
+    def read(self, divisor: bool = False, executor: Executor | None = None) -> Grm:
         """The matrix and, on request, its divisors."""
         n, path = self.people.height, output_path(self.prefix, VALUES)
-        values = np.empty((n, n), FLOAT)
-        with path.open("rb") as file:
-            for i in range(n):
-                row = values[i, : i + 1]
-                file.readinto(row.data)
-                if not np.isfinite(row).all():
-                    raise InputError(
-                        f"{path}: the row of {' '.join(self.people.row(i))} has a value that is "
-                        "not a number. Make the GRM again, without people who have no calls."
-                    )
+        values = np.empty((n, n), np.float32)
+
+        def fill(rows: slice) -> None:
+            first, end = triangle_size(rows.start), triangle_size(rows.stop)
+            stored = np.fromfile(path, FLOAT, end - first, offset=FLOAT.itemsize * first)
+            if not np.isfinite(stored).all():
+                row = (math.isqrt(8 * (first + int(np.isfinite(stored).argmin())) + 1) - 1) // 2
+                raise InputError(
+                    f"{path}: the row of {' '.join(self.people.row(row))} has a value that is "
+                    "not a number. Make the GRM again, without people who have no calls."
+                )
+            fill_rows(values, rows, stored)
+
+        list((executor or Executor()).map(fill, spans(n, TILE)))
         divisors = self._divisors() if divisor else None
-        return Grm(self.name, mirror(values), self.people, divisors, self.makeup)
+        return Grm(self.name, values, self.people, divisors, self.makeup)
 
     def _divisors(self) -> Vector:
         path = output_path(self.prefix, DIVISORS)
@@ -67,10 +73,11 @@ def open_grm(prefix: Location) -> GrmFile:
     values, ids = output_path(prefix, VALUES), output_path(prefix, PEOPLE)
     if not values.is_file():
         raise InputError(f"{values}: there is no such file. Give the GRM's path without {VALUES}.")
-    table = open_table(ids, lambda cells: "IID" in (cell.lstrip("#").upper() for cell in cells))
+    table = open_table(ids)
     rows = table.read(
         {"fid": Field(0, required=True), "iid": Field(min(table.width - 1, 1), required=True)}
     )
+    rows = rows[int(rows["iid"][0].upper() == "IID") :]  # PLINK 2 writes a header
     people = rows.select(fid="fid" if table.width > 1 else pl.lit("0"), iid="iid")
     if (twice := people.filter(people.is_duplicated()).unique(maintain_order=True)).height:
         raise InputError(
@@ -80,11 +87,6 @@ def open_grm(prefix: Location) -> GrmFile:
     _check_size(values, people.height)
     name, makeup = _read_makeup(prefix)
     return GrmFile(prefix, name, people, makeup)
-
-
-def read_grm(prefix: Location) -> Grm:
-    """One GRM, without its divisors."""
-    return open_grm(prefix).read()
 
 
 def open_mgrm(path: Location) -> list[GrmFile]:

@@ -13,12 +13,12 @@ import numpy as np
 from herit.core.arrays import Index, Matrix, Vector
 from herit.core.executor import Executor, spans
 
-PANEL_ROWS = 512
+PANEL_ROWS = 384
 TILE_COLUMNS = 4096
 VALUES_PER_BATCH = 2**25
 VALUES_PER_TASK = 2**19
 FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH = 1024, 8192
-SPARSE = 0.15  # the share of non-zero entries at which both ways take about the same time
+SPARSE = 0.12  # the share of non-zero entries at which both ways take about the same time
 SPARSE_FROM = 2e11  # in less work than this (rows x n x n), loading the kernels does not pay
 
 Reader = Callable[[Index], tuple[Matrix, Vector]]
@@ -102,12 +102,10 @@ class Gram:
         )
         self.shift += means @ means / 2
         self.shift -= np.bincount(columns, values * np.repeat(means, counts), self.n)
-        starts = np.concatenate([[0], np.cumsum(counts)])
-        first, entries = kernels.entries_by_column(starts, columns, self.n)
+        grouped = kernels.group_entries(counts, columns, values, self.n, PANEL_ROWS)
 
         def add_panel(at: int) -> None:
-            top = self.rows[at].start
-            kernels.add_sparse_products(first, entries, columns, values, top, self.panels[at])
+            kernels.add_sparse_products(*grouped, PANEL_ROWS, at, self.panels[at])
 
         list(self.executor.map(add_panel, range(len(self.rows))[::-1]))
 

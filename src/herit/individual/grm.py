@@ -16,7 +16,7 @@ from herit.core.design import Column, Design, Product, product_key
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
-from herit.core.grm import ALL_SNPS, Grm, Makeup, mirror, triangle_size
+from herit.core.grm import ALL_SNPS, Grm, Makeup, mirror, padded_rows, triangle_size
 from herit.core.settings import ModelOptions
 from herit.individual.gram import Gram, gram_bytes
 from herit.models.catalogue import find_models
@@ -51,13 +51,12 @@ def kinship(
     products.add(scaled_minor_counts, used, (2 * minor + gaps / n)[used], f"GRM {name}")
     values = np.zeros((n, n), np.float32)
     for rows, panel in products.drain():
-        if isinstance(divisor, float):
-            np.divide(panel, divisor, out=values[rows, : rows.stop], casting="same_kind")
-            continue
-        for i, row in enumerate(panel, rows.start):
-            shared = divisor[triangle_size(i) : triangle_size(i + 1)]
-            np.divide(row[: i + 1], shared, out=values[i, : i + 1], where=shared > 0)
-    return Grm(name, mirror(values), genotypes.people, divisor)
+        shared = divisor
+        if isinstance(divisor, np.ndarray):
+            shared = padded_rows(rows, divisor[triangle_size(rows.start) :])
+        np.divide(panel, shared, out=values[rows, : rows.stop], where=shared > 0)
+        mirror(values, rows)
+    return Grm(name, values, genotypes.people, divisor)
 
 
 def _divisors(genotypes: Genotypes, a: Vector, executor: Executor) -> Vector:

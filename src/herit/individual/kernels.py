@@ -1,50 +1,54 @@
 """Compiled kernels for sums of outer products of sparse rows.
 
-A sparse matrix is `starts`, `columns` and `values`: row `j` has the entries from `starts[j]` up
-to `starts[j + 1]`, in order of column. Indices are unsigned, which spares Numba's test for
-negative ones.
+Columns are cut into groups of `width`, so that a group-by-group tile of the sum stays in cache.
+In group `g`, row `j` has the entries from `starts[g, j]` up to `starts[g, j + 1]`, and `places`
+are their columns within the group. Indices are unsigned, which spares Numba's test for negative
+ones.
 """
 
 import numpy as np
-from numba import uint64
 
 from herit.core.arrays import Index, Matrix, Vector
 from herit.core.kernel import kernel
 
 
 @kernel
-def entries_by_column(starts: Index, columns: Index, n: int) -> tuple[Index, Index]:
-    """The entries of each column, as runs of `spans`.
-
-    Column `i` has the rows from `first[i]` up to `first[i + 1]` of `spans`. Each holds the start
-    of that entry's row, and the entry's own place.
-    """
-    first = np.zeros(n + 1, np.int64)
-    for column in columns:
-        first[column + 1] += 1
-    first = np.cumsum(first)
-    free = first.copy()
-    spans = np.empty((len(columns), 2), np.uint32)
-    for j in range(len(starts) - 1):
-        for entry in range(starts[j], starts[j + 1]):
-            at = free[columns[entry]]
-            spans[at, 0], spans[at, 1] = starts[j], entry
-            free[columns[entry]] += 1
-    return first, spans
+def group_entries(
+    counts: Index, columns: Index, values: Vector, n: int, width: int
+) -> tuple[Index, Index, Vector]:
+    """`starts`, `places` and values, from entries in order of row. Row `j` has `counts[j]`."""
+    rows, groups = len(counts), (n + width - 1) // width
+    group_of = np.arange(n) // width
+    sizes, entry = np.zeros((groups, rows + 1), np.uint32), 0
+    for j in range(rows):
+        for column in columns[entry : entry + counts[j]]:
+            sizes[group_of[column], j + 1] += 1
+        entry += counts[j]
+    starts = np.cumsum(sizes).astype(np.uint32).reshape(sizes.shape)
+    free = starts[:, 0].copy()
+    places, grouped = np.empty(len(columns), np.uint16), np.empty_like(values)
+    for entry in range(len(columns)):
+        group = group_of[columns[entry]]
+        places[free[group]], grouped[free[group]] = columns[entry] - group * width, values[entry]
+        free[group] += 1
+    return starts, places, grouped
 
 
 @kernel
 def add_sparse_products(
-    first: Index, spans: Index, columns: Index, values: Vector, top: int, panel: Matrix
+    starts: Index, places: Index, values: Vector, width: int, group: int, panel: Matrix
 ) -> None:
-    """Add rows `top` onwards of the lower triangle of `Z'Z` to `panel`."""
-    row = np.zeros(panel.shape[1], np.float32)  # small enough to stay in the first cache
-    for i in range(top, top + len(panel)):
-        for at in range(first[i], first[i + 1]):
-            start, own = uint64(spans[at, 0]), uint64(spans[at, 1])
-            value = values[own]
-            for entry in range(start, own + uint64(1)):
-                row[columns[entry]] += value * values[entry]
-        for k in range(uint64(i + 1)):
-            panel[i - top, k] += row[k]
-            row[k] = 0
+    """Add to `panel` one group's rows of `Z'Z`, as far as that group's own columns."""
+    tile = np.empty((width, width), np.float32)
+    for other in range(group + 1):
+        tile[:] = 0
+        for j in range(starts.shape[1] - 1):
+            first, last = np.uint64(starts[other, j]), np.uint64(starts[other, j + 1])
+            for own in range(np.uint64(starts[group, j]), np.uint64(starts[group, j + 1])):
+                i, value = places[own], values[own]
+                for entry in range(first, last):
+                    tile[i, places[entry]] += value * values[entry]
+        left = np.uint64(other * width)
+        for row in range(len(panel)):
+            for k in range(np.uint64(min(width, panel.shape[1] - other * width))):
+                panel[row, left + k] += tile[row, k]

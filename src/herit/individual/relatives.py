@@ -57,14 +57,14 @@ def related_pairs(kinship: Matrix, level: float = RELATED) -> RelatedPairs:
     """Count the pairs above `level`, and those that a finite set of SNPs does not explain.
 
     Unrelated pairs follow a bell curve, which rare alleles skew to the right. Its first three
-    cumulants come from the pairs within four robust SDs of the median, and give its tail by the
+    cumulants come from the pairs within five robust SDs of the median, and give its tail by the
     Wilson-Hilferty approximation. That is rough, so the excess is taken at the lowest level, from
-    `level` up, at which there are clearly twice as many pairs as chance gives.
+    `level` up, at which there are clearly ten times the pairs that chance gives.
     """
     n, normal = len(kinship), NormalDist()
     some = np.concatenate([kinship[i, :i] for i in range(1, n, max(1, n * n // 2**20))])
     low, middle = np.quantile(some, [normal.cdf(-1), 0.5], method="nearest")
-    bulk = some[np.abs(some - middle) <= 4 * (middle - low)].astype(np.float64)
+    bulk = some[np.abs(some - middle) <= 5 * (middle - low)].astype(np.float64)
     levels = level + bulk.std() * np.arange(0, 20, 0.25)
     above = pairs_above(kinship, levels.astype(kinship.dtype))
     if bulk.std() == 0:
@@ -73,7 +73,7 @@ def related_pairs(kinship: Matrix, level: float = RELATED) -> RelatedPairs:
     skew = max(np.mean(z * z * z), 1e-6)
     normal_scores = 6 / skew * (np.cbrt(1 + skew * scores / 2) - 1) + skew / 6
     chance = n * (n - 1) / 2 * np.array([normal.cdf(-score) for score in normal_scores])
-    clear = np.flatnonzero((above > 2 * chance + 5 * np.sqrt(chance)) & (above > 0))
+    clear = np.flatnonzero((above > 10 * chance + 5 * np.sqrt(chance)) & (above > 0))
     excess = round((above - chance)[clear[0]]) if len(clear) else 0
     return RelatedPairs(int(above[0]), round(chance[0]), excess)
 

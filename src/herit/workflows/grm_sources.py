@@ -15,9 +15,9 @@ from herit.core.errors import InputError, counted
 from herit.core.executor import Executor
 from herit.core.grm import Grm
 from herit.core.settings import GenotypeInput, ModelOptions
+from herit.formats.filters import kept_people
 from herit.formats.gcta import open_grm, open_mgrm
 from herit.formats.genotypes import names_genotypes, open_genotypes
-from herit.formats.lists import people_in_list
 from herit.individual.gram import gram_bytes
 from herit.individual.grm import GrmPlan, plan_grms
 from herit.individual.merge import rows_of, shared_people
@@ -71,7 +71,7 @@ def open_source(
     if names_genotypes(genotypes):
         return FromGenotypes(genotypes, models, options, executor)
     refuse_snp_options(genotypes, models, options, "a stored GRM")
-    return FromFiles(stored, genotypes)
+    return FromFiles(stored, genotypes, executor)
 
 
 def refuse_snp_options(
@@ -89,19 +89,6 @@ def refuse_snp_options(
             f"{', '.join(unusable)} cannot change {what}, whose SNPs and model are fixed. "
             "Leave that out, or start from the genotypes."
         )
-
-
-def kept_people(people: pl.DataFrame, lists: GenotypeInput) -> tuple[pl.DataFrame, list[str]]:
-    """The people of stored GRMs, after `--keep` and `--remove`."""
-    kept, notes = np.ones(people.height, bool), []
-    for path, wanted, reason in (lists.keep, True, "not in"), (lists.remove, False, "in"):
-        if path is not None:
-            dropped = kept & (people_in_list(path, people) != wanted)
-            kept &= ~dropped
-            notes.append(f"{counted(dropped.sum(), 'person', 'people')} dropped: {reason} {path}")
-    if not kept.any():
-        raise InputError("No one in the GRM is left. Check --keep and --remove.")
-    return people.filter(kept), notes
 
 
 class FromGenotypes:
@@ -164,13 +151,15 @@ class FromGenotypes:
 class FromFiles:
     """GRMs in GCTA's files, which count as one model."""
 
-    def __init__(self, stored: GrmInput, lists: GenotypeInput) -> None:
+    def __init__(self, stored: GrmInput, lists: GenotypeInput, pool: Executor) -> None:
+        self.pool = pool
         source = stored.mgrm if stored.grm is None else stored.grm
         assert source is not None
         self.files = open_mgrm(source) if stored.grm is None else [open_grm(source)]
         self.paths: Sequence[Path] = [path for file in self.files for path in file.paths]
         everyone, unshared = shared_people(self.files)
-        self.people, unlisted = kept_people(everyone, lists)
+        kept, unlisted = kept_people(str(source), everyone, lists)
+        self.people = everyone.filter(kept)
         people = counted(self.people.height, "person", "people")
         self.notes = [*unshared, *unlisted, f"{source}: {people} are used"]
         made_by = {file.makeup and file.makeup.model for file in self.files}
@@ -205,7 +194,7 @@ class FromFiles:
         else:
             chosen = self.people[people]
             grms = [
-                replace(file.read().select(rows_of(chosen, file)), name=name)
+                replace(file.read(executor=self.pool).select(rows_of(chosen, file)), name=name)
                 for file, name in zip(self.files, self._names(), strict=True)
             ]
         self._held = people, grms

@@ -12,10 +12,11 @@ from herit.core.grm import Grm
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats import gcta
 from herit.formats.chromosomes import chromosome_files, chromosomes_on_disk
+from herit.formats.filters import kept_people
 from herit.formats.output import output_path
 from herit.individual import merge as merging
 from herit.individual.grm import require_grm_memory
-from herit.workflows.grm_sources import FromGenotypes, kept_people
+from herit.workflows.grm_sources import FromGenotypes
 from herit.workflows.run import Run, prepare_output
 
 MGRM = ".mgrm"
@@ -77,7 +78,8 @@ def merge_grms(
         raise InputError("--merge needs two or more GRMs, each given once. Check the list.")
     columns = merging.by_column(files)
     everyone, unshared = merging.shared_people(files)
-    kept, unlisted = kept_people(everyone, people)
+    listed, unlisted = kept_people(files[0].prefix, everyone, people)
+    kept = everyone.filter(listed)
     n = max(file.people.height for file in files)
     held = 24 + 6 * len(columns) * (out is None)
     job = f"Merging GRMs of {n:,} people"
@@ -85,7 +87,10 @@ def merge_grms(
     makeups = merging.merged_makeups(columns)
 
     def joined(name: str) -> Grm:
-        parts = (f.read(divisor=True).select(merging.rows_of(kept, f)) for f in columns[name])
+        parts = (
+            file.read(divisor=True, executor=run.executor).select(merging.rows_of(kept, file))
+            for file in columns[name]
+        )
         return replace(merging.merge(name, parts, kept), makeup=makeups[name])
 
     inputs = [*(p for file in files for p in file.paths), *filter(Path.is_file, map(Path, places))]
