@@ -29,6 +29,12 @@ def test_selecting_people_equals_packing_them(calls, data):
 
 
 @given(CALLS)
+def test_gaps_are_the_missing_calls(calls):
+    found = packed.gaps(packed.pack(calls), calls.shape[1])
+    np.testing.assert_array_equal(found, np.flatnonzero(np.isnan(calls)))
+
+
+@given(CALLS)
 def test_moments_equal_plain_sums(calls):
     expected = [(calls >= 0).sum(1), np.nansum(calls, 1), np.nansum(calls**2, 1)]
     np.testing.assert_array_equal(packed.moments(packed.pack(calls), calls.shape[1]), expected)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from reference.regression import regress
 
+from herit.core.errors import InputError
 from herit.core.executor import Executor
 from herit.core.settings import GenotypeInput
 from herit.formats.genotypes import open_genotypes
@@ -55,6 +56,6 @@ def test_a_snp_that_is_a_covariate_has_no_effect_size(gaps):
     assert np.isfinite(found.beta).mean() > 0.95
 
 
-def test_a_trait_that_no_one_has_gives_no_estimates(gaps):
-    found = scan(gaps, np.full(gaps.n_people, np.nan), None, Executor(1))
-    assert np.isnan(found.beta).all() and not found.n.any()
+def test_a_trait_that_no_one_has_is_refused(gaps):
+    with pytest.raises(InputError, match="0 people have the trait"):
+        scan(gaps, np.full(gaps.n_people, np.nan), None, Executor(1))

@@ -57,6 +57,15 @@ def select_people(packed: Bytes, people: Index) -> Bytes:
     return np.ascontiguousarray(chosen.T)
 
 
+def gaps(packed: Bytes, n_people: int) -> Index:
+    """Where the missing calls are, as ascending indices into the flattened result of `unpack`."""
+    low_only = packed & ~(packed // np.uint8(2)) & np.uint8(0x55)
+    some = np.flatnonzero(low_only != 0)
+    at, slot = np.nonzero(PAIRS_OF_BYTE[low_only.ravel()[some]])
+    snp, byte = np.divmod(some[at], packed.shape[1])
+    return snp * n_people + 4 * byte + slot
+
+
 def as_words(packed: Bytes, multiple: int = 1) -> Words:
     """Rows as 64-bit words of 32 people, padded with code 00 to a multiple of words."""
     words = -(-packed.shape[1] // (8 * multiple)) * multiple

@@ -35,24 +35,31 @@ def check_species(source: str, numbers: list[int], settings: GenotypeInput) -> N
         )
 
 
-def filter_people(genotypes: Genotypes, settings: GenotypeInput) -> Genotypes:
-    """Apply `--keep` and `--remove`."""
-    everyone, kept = genotypes.people, np.ones(genotypes.n_people, bool)
+def kept_people(
+    source: str, people: pl.DataFrame, settings: GenotypeInput
+) -> tuple[Mask, list[str]]:
+    """Who passes `--keep` and `--remove`, and notes on the others."""
+    kept, notes = np.ones(people.height, bool), []
     for path, wanted, reason in (
         (settings.keep, True, "not in --keep"),
         (settings.remove, False, "in --remove"),
     ):
         if path is not None:
-            dropped = kept & (people_in_list(path, everyone) != wanted)
+            dropped = kept & (people_in_list(path, people) != wanted)
             kept &= ~dropped
-            count = counted(dropped.sum(), "person", "people")
-            genotypes = noted(genotypes, f"{count} dropped: {reason}")
+            notes.append(f"{counted(dropped.sum(), 'person', 'people')} dropped: {reason}")
     if kept.sum() < 3:
         raise InputError(
-            f"{genotypes.source}: {counted(kept.sum(), 'person is', 'people are')} left, and at "
+            f"{source}: {counted(kept.sum(), 'person is', 'people are')} left, and at "
             "least 3 are needed. Check the file, --keep and --remove."
         )
-    return genotypes if kept.all() else genotypes.select_people(np.flatnonzero(kept))
+    return kept, notes
+
+
+def filter_people(genotypes: Genotypes, settings: GenotypeInput) -> Genotypes:
+    """Apply `--keep` and `--remove`."""
+    kept, notes = kept_people(genotypes.source, genotypes.people, settings)
+    return noted(genotypes if kept.all() else genotypes.select_people(np.flatnonzero(kept)), *notes)
 
 
 @dataclass

@@ -9,20 +9,23 @@ so one matrix product serves a block of SNPs and every trait. As in `plink2 --gl
 call is missing leaves that SNP's regression.
 """
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 
-from herit.core.arrays import Index, Mask, Matrix, Vector
+from herit.core import packed
+from herit.core.arrays import Index, Matrix
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
+from herit.individual.traits import COLLINEAR, Phenotypes, Sample
 
-CALLS_PER_TASK = 2**23
-CALLS_IN_CACHE = 2**19
+CALLS_PER_TASK = 2**26
+RESULTS_PER_TASK = 2**19
+CALLS_IN_CACHE = 2**18
 LEAST_BLOCK = 32
-# A column with less than this share of its sum of squares left lies in the covariates' span.
-COLLINEAR = 1e-10
+SNPS_WORTH_WRITING = 2048  # each trait of each task has a fixed cost when it is written
+COUNTS_OF_BYTE = np.nan_to_num(packed.COUNTS_OF_BYTE).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -39,22 +42,16 @@ class Scan:
     freq: Matrix
     df: Index
 
+    @classmethod
+    def empty(cls, n_snps: int, n_traits: int) -> "Scan":
+        beta, se, freq = (np.empty((n_snps, n_traits)) for _ in range(3))
+        return cls(beta, se, np.empty(beta.shape, np.int32), freq, np.empty(beta.shape, np.int32))
+
     @property
     def z(self) -> Matrix:
         """The t statistics."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.beta / self.se
-
-
-@dataclass(frozen=True)
-class _Group:
-    """Traits known in the same people. `columns` is `[Q, y]`, with rows of 0 for anyone else."""
-
-    traits: Index
-    known: Mask
-    rank: int
-    columns: Matrix
-    syy: Vector
 
 
 def scan(
@@ -65,105 +62,93 @@ def scan(
     Both have a row per person of `genotypes`, and NaN where a value is missing. Covariates that
     repeat others, or the intercept, cost no degree of freedom.
     """
-    n = genotypes.n_people
-    traits = np.asarray(traits, np.float64)
-    if len(traits) != n or (covariates is not None and len(covariates) != n):
-        raise ValueError(f"Traits and covariates need a row for each of {n} people.")
-    traits = traits.reshape(n, -1)
-    fixed = np.column_stack([np.ones(n), *([] if covariates is None else [covariates])])
-    groups = _groups(traits, fixed)
-    shape = (genotypes.n_snps, traits.shape[1])
-    found = Scan(
-        beta=np.empty(shape),
-        se=np.empty(shape),
-        n=np.empty(shape, np.int32),
-        freq=np.empty(shape, np.float32),
-        df=np.empty(shape, np.int32),
-    )
-    columns = np.hstack([group.columns for group in groups])
-    known = np.column_stack([group.known for group in groups]).astype(np.float64)
-    work = partial(_scan_snps, genotypes, groups, columns, known, found)
-    tasks = spans(genotypes.n_snps, max(LEAST_BLOCK, CALLS_PER_TASK // n))
-    for _ in executor.map(work, tasks, "Scanning"):
-        pass
-    return found
+    if {len(traits), len(traits if covariates is None else covariates)} != {genotypes.n_people}:
+        raise ValueError(
+            f"Traits and covariates need a row for each of {genotypes.n_people} people."
+        )
+    scanner = Scanner(genotypes, Phenotypes.of(traits, covariates).samples())
+    whole, tasks = Scan.empty(genotypes.n_snps, scanner.n_traits), scanner.tasks()
+    for part, snps in zip(executor.map(scanner.scan, tasks, "Scanning"), tasks, strict=True):
+        for field in fields(Scan):
+            getattr(whole, field.name)[snps] = getattr(part, field.name)
+    return whole
 
 
-def _groups(traits: Matrix, fixed: Matrix) -> list[_Group]:
-    usable = np.isfinite(traits) & np.isfinite(fixed).all(1)[:, None]
-    alike: dict[bytes, list[int]] = {}
-    for trait, known in enumerate(usable.T):
-        alike.setdefault(known.tobytes(), []).append(trait)
-    groups = []
-    for members in alike.values():
-        known = usable[:, members[0]]
-        basis = _basis(fixed[known])
-        y = traits[np.ix_(known, members)]
-        y -= y[:1]
-        residuals = y - basis @ (basis.T @ y)
-        residuals[:, (residuals**2).sum(0) <= COLLINEAR**2 * (y**2).sum(0)] = 0
-        columns = np.zeros((len(traits), basis.shape[1] + len(members)))
-        columns[known] = np.hstack([basis, residuals])
-        syy = (residuals**2).sum(0)
-        groups.append(_Group(np.array(members), known, basis.shape[1], columns, syy))
-    return groups
+class Scanner:
+    """The scan of some traits, ready to run on any stretch of SNPs."""
 
+    def __init__(self, genotypes: Genotypes, samples: Sequence[Sample]) -> None:
+        self.genotypes, self.samples = genotypes, samples
+        self.n_traits = sum(len(sample.traits) for sample in samples)
+        ends = np.cumsum([sample.basis.shape[1] + len(sample.traits) for sample in samples])
+        # Each sample has its own rows `[Q, y]'`, which are 0 for the people outside it.
+        self.parts = list(map(slice, [0, *ends], ends))
+        self.rows = np.zeros((ends[-1], genotypes.n_people))
+        self.members = np.zeros((len(samples), genotypes.n_people))
+        self.syy = []
+        for sample, part, members in zip(samples, self.parts, self.members, strict=True):
+            residuals = sample.residuals
+            self.rows[part, sample.people] = np.hstack([sample.basis, residuals]).T
+            members[sample.people] = 1
+            self.syy.append((residuals**2).sum(0))
+        self.gappy = genotypes.snps["missing"].to_numpy() > 0
+        self.columns = [self.rows[part].T.copy() for part in self.parts if self.gappy.any()]
 
-def _basis(fixed: Matrix) -> Matrix:
-    """An orthonormal basis of the columns, whatever their scales. The first is the intercept."""
-    if not len(fixed):
-        return np.zeros((0, 1))
-    varying = fixed[:, np.ptp(fixed, axis=0) > 0]
-    varying = varying - varying.mean(0)
-    vectors, values, _ = np.linalg.svd(varying / np.linalg.norm(varying, axis=0), False)
-    return np.column_stack([fixed[:, 0] / np.sqrt(len(fixed)), vectors[:, values**2 > COLLINEAR]])
+    def tasks(self) -> list[slice]:
+        """Stretches of SNPs whose work and results suit one task each."""
+        size = max(RESULTS_PER_TASK // len(self.rows), SNPS_WORTH_WRITING)
+        size = min(size, CALLS_PER_TASK // self.genotypes.n_people)
+        return spans(self.genotypes.n_snps, max(LEAST_BLOCK, size))
 
+    def scan(self, snps: slice) -> Scan:
+        """The results of one stretch."""
+        products, squares, gaps = self._products(snps)
+        found = Scan.empty(len(products), self.n_traits)
+        for at, (sample, xx) in enumerate(zip(self.samples, squares, strict=True)):
+            xq, sxy = map(np.copy, np.hsplit(products[:, self.parts[at]], [sample.basis.shape[1]]))
+            sxx = xx - np.einsum("jc,jc->j", xq, xq)
+            syy = np.tile(self.syy[at], (len(xx), 1))
+            n, rank = np.full(len(xx), len(sample.people)), np.full(len(xx), xq.shape[1])
+            total = xq[:, 0] * np.sqrt(n)  # the first column of Q is constant
+            if gaps is not None:
+                from herit.individual.scan_kernels import leave_out_gaps
 
-def _scan_snps(
-    genotypes: Genotypes,
-    groups: list[_Group],
-    columns: Matrix,
-    known: Matrix,
-    found: Scan,
-    snps: slice,
-) -> None:
-    products, squares, gaps = _products(genotypes, columns, known, snps)
-    ends = np.cumsum([group.columns.shape[1] for group in groups])
-    for group, xw, xx in zip(groups, np.hsplit(products, ends[:-1]), squares.T, strict=True):
-        xq, sxy = xw[:, : group.rank], xw[:, group.rank :].copy()
-        sxx = xx - np.einsum("jc,jc->j", xq, xq)
-        syy = np.tile(group.syy, (len(xx), 1))
-        n = np.full(len(xx), group.known.sum())
-        rank = np.full(len(xx), group.rank)
-        total = xq[:, 0] * np.sqrt(n)
-        if gaps is not None:
-            from herit.individual.scan_kernels import leave_out_gaps
+                inputs = (*gaps, self.members[at], self.columns[at], xq, COLLINEAR**2)
+                leave_out_gaps(*inputs, sxx, sxy, syy, n, rank)
+            df = n - rank - 1
+            sxx[(sxx <= COLLINEAR**2 * xx) | (df < 1)] = np.nan
+            beta, traits = sxy / sxx[:, None], (slice(None), list(sample.positions))
+            found.beta[traits] = beta
+            found.se[traits] = np.sqrt(np.maximum(syy - beta * sxy, 0) / (df * sxx)[:, None])
+            found.n[traits], found.df[traits] = n[:, None], df[:, None]
+            found.freq[traits] = (total / np.maximum(2 * n, 1)).round(12)[:, None]
+        return found
 
-            sums = (sxx, sxy, syy, n, rank)
-            leave_out_gaps(gaps, group.known, group.columns, xq.copy(), COLLINEAR, *sums)
-        df = n - rank - 1
-        sxx[(sxx <= COLLINEAR * xx) | (df < 1)] = np.nan
-        beta = sxy / sxx[:, None]
-        where = (snps, group.traits)
-        found.beta[where] = beta
-        found.se[where] = np.sqrt(np.maximum(syy - beta * sxy, 0) / (df * sxx)[:, None])
-        found.n[where], found.df[where] = n[:, None], df[:, None]
-        found.freq[where] = (total / np.maximum(2 * n, 1))[:, None]
-
-
-def _products(
-    genotypes: Genotypes, columns: Matrix, known: Matrix, snps: slice
-) -> tuple[Matrix, Matrix, Mask | None]:
-    """`x'columns`, and `x'x` in each group, with 0 for a missing call; and where those are."""
-    count, n = snps.stop - snps.start, genotypes.n_people
-    products, squares = np.empty((count, columns.shape[1])), np.empty((count, known.shape[1]))
-    whole = not genotypes.snps["missing"].to_numpy()[snps].any()
-    gaps = None if whole else np.empty((count, n), bool)
-    for part in spans(count, max(LEAST_BLOCK, CALLS_IN_CACHE // n)):
-        x = genotypes.dosages(slice(snps.start + part.start, snps.start + part.stop))
-        if gaps is not None:
-            np.copyto(x, 0, where=np.isnan(x, out=gaps[part]))
-        x = x.astype(np.float64)
-        products[part] = x @ columns
-        squares[part] = np.square(x, out=x) @ known
-    return products, squares, gaps
+    def _products(self, snps: slice) -> tuple[Matrix, Matrix, tuple[Index, Index] | None]:
+        """`x'[Q, y]`, and `x'x` in each sample, with 0 for a missing call; and where those are."""
+        count, n = snps.stop - snps.start, self.genotypes.n_people
+        products, squares = np.empty((count, len(self.rows))), np.empty((len(self.members), count))
+        calls = self.genotypes.packed(snps) if self.genotypes.hard_calls else None
+        everyone = all(len(sample.people) == n for sample in self.samples)
+        absent: Index
+        gaps = [np.empty(0, np.int64)]
+        for part in spans(count, max(LEAST_BLOCK, CALLS_IN_CACHE // n, min(len(self.rows), 256))):
+            block = slice(snps.start + part.start, snps.start + part.stop)
+            if calls is None:
+                x = self.genotypes.dosages(block).astype(np.float64)
+                absent = np.flatnonzero(np.isnan(x))
+                x.flat[absent] = 0
+            else:
+                x = COUNTS_OF_BYTE.take(calls[part], axis=0, mode="wrap")
+                x = x.reshape(len(x), -1)[:, :n]
+                absent = packed.gaps(calls[part], n) if self.gappy[block].any() else gaps[0]
+            gaps.append(absent + part.start * n)
+            products[part] = (self.rows @ x.T).T
+            if calls is None or not everyone:
+                squares[:, part] = self.members @ np.square(x, out=x).T
+        if calls is not None and everyone:
+            for part in spans(count, max(1, 8 * CALLS_IN_CACHE // n)):
+                squares[:, part] = packed.moments(calls[part], n)[2]
+        snp, person = np.divmod(np.concatenate(gaps), n)
+        starts = np.searchsorted(snp, np.arange(count + 1))
+        return products, squares, (starts, person) if len(person) else None

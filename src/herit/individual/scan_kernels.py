@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from herit.core.arrays import Index, Mask, Matrix, Vector
+from herit.core.arrays import Index, Matrix, Vector
 from herit.core.kernel import kernel
 
 
 @kernel
 def leave_out_gaps(
-    gaps: Mask,
-    known: Mask,
+    starts: Index,
+    absent: Index,
+    members: Vector,
     columns: Matrix,
     xq: Matrix,
     collinear: float,
@@ -19,21 +20,23 @@ def leave_out_gaps(
     n: Index,
     rank: Index,
 ) -> None:
-    """Turn sums over all `known` people into sums over those whose call is not in `gaps`.
+    """Turn sums over all `members` of a sample into sums over those who are called.
 
-    `gaps` is SNPs by people, `columns` is `[Q, y]`, and `xq` is `x'Q` with 0 for a missing call.
+    SNP `j` lacks the people `absent[starts[j] : starts[j + 1]]`. `columns` is `[Q, y]`, and `xq`
+    is `x'Q` with 0 for a missing call.
+
     Over the people called, `Q` is no longer orthonormal, nor `y` orthogonal to it. So the rows of
     the others leave the cross products, and Gaussian elimination projects `Q` out again.
     """
     c, t = xq.shape[1], sxy.shape[1]
     cross = np.empty((c, c + t + 1))  # Q' [Q, y, x]
-    for j in range(len(gaps)):
+    for j in range(len(xq)):
         cross[:] = 0
         for a in range(c):
             cross[a, a], cross[a, c + t] = 1, xq[j, a]
         everyone = n[j]
-        for i in np.flatnonzero(gaps[j]):
-            if known[i]:
+        for i in absent[starts[j] : starts[j + 1]]:
+            if members[i]:
                 n[j] -= 1
                 row = columns[i]
                 for a in range(c):

@@ -1,0 +1,154 @@
+"""Principal components, which are the top eigenvectors of GCTA's GRM, and ancestry clusters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from herit.core.arrays import Index, Matrix, Vector
+from herit.core.errors import InputError
+from herit.core.executor import Executor, spans
+from herit.core.genotypes import Genotypes
+
+TOLERANCE = 1e-5  # of |Av - lambda v|, relative to lambda
+SPARE_VECTORS = 14  # a block wider than what is wanted converges in fewer passes
+BLOCKS_KEPT = 12
+MOST_PASSES = 300
+ENTRIES_PER_TASK = 2**20
+CALLS_PER_TASK = 2**26
+CALLS_IN_CACHE = 2**19
+LEAST_BLOCK = 64
+STARTS = 20
+KMEANS_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Components:
+    """Eigenvalues, largest first, and eigenvectors of unit length as people by components.
+
+    The entry of each vector that is furthest from 0 is positive. `settled` marks the components
+    that reached the `TOLERANCE`.
+    """
+
+    values: Vector
+    vectors: Matrix
+    settled: tuple[bool, ...]
+
+
+def components_of_grm(kinship: Matrix, count: int, executor: Executor, seed: int = 0) -> Components:
+    """The top components of a GRM in memory."""
+    n = len(kinship)
+    tasks = spans(n, max(LEAST_BLOCK, ENTRIES_PER_TASK // n))
+
+    def times(block: Matrix) -> Matrix:
+        # Sums in float64, a few rows at a time, add no noise to that of the stored entries.
+        parts = executor.map(lambda rows: kinship[rows].astype(np.float64) @ block, tasks)
+        return np.vstack(list(parts))
+
+    with executor.blas():
+        return _top_eigenpairs(times, n, count, 1e-12, seed)
+
+
+def components_of_genotypes(
+    genotypes: Genotypes, count: int, executor: Executor, seed: int = 0
+) -> Components:
+    """The same without a GRM: each pass over the SNPs gives `X'(X V) / m`.
+
+    A missing call takes the mean, and every pair is divided by all `m` SNPs.
+    """
+    n, m = genotypes.n_people, genotypes.n_snps
+    width = count + SPARE_VECTORS
+    executor.require_memory(
+        8 * n * width * (3 * BLOCKS_KEPT + 4 * executor.threads),
+        f"Finding {count} components of {n:,} people",
+        "Ask for fewer with --pcs, or use fewer people with --keep.",
+    )
+    weight = (1 / (2 * genotypes.freq * (1 - genotypes.freq))).astype(np.float32)
+    tasks = spans(m, max(LEAST_BLOCK, CALLS_PER_TASK // n))
+
+    def through(block: Matrix, task: slice) -> Matrix:
+        total = np.zeros_like(block)
+        for part in spans(task.stop - task.start, max(LEAST_BLOCK, CALLS_IN_CACHE // n)):
+            snps = slice(task.start + part.start, task.start + part.stop)
+            x = genotypes.centred(snps)
+            total += (block @ x.T * weight[snps]) @ x
+        return total
+
+    def times(block: Matrix) -> Matrix:
+        work = partial(through, np.ascontiguousarray(block.T, np.float32))
+        return sum(executor.map(work, tasks, "A pass over the SNPs"), np.zeros(block.T.shape)).T / m
+
+    with executor.blas():
+        return _top_eigenpairs(times, n, count, 1e-6, seed)
+
+
+def _top_eigenpairs(
+    times: Callable[[Matrix], Matrix], n: int, count: int, noise: float, seed: int
+) -> Components:
+    """Block Lanczos with thick restarts. `times(V)` is `A V`, to within `noise` of `|A|`.
+
+    Each pass adds the residuals of the best vectors so far to the space that is searched. SciPy's
+    `eigsh` takes one vector a pass, and so many times more passes over the data.
+    """
+    if count >= n:
+        raise InputError(f"--pcs is {count}, and {n} people have {n - 1} at most. Ask for fewer.")
+    width = min(count + SPARE_VECTORS, n)
+    basis, images, projected = np.empty((n, 0)), np.empty((n, 0)), np.empty((0, 0))
+    fresh = _new_directions(np.random.default_rng(seed).standard_normal((n, width)), basis)
+    for _ in range(MOST_PASSES):
+        basis, images = np.hstack([basis, fresh]), np.hstack([images, times(fresh)])
+        # The projection of A on the basis gains rows. `eigh` reads the lower triangle only.
+        projected = np.vstack([np.pad(projected, ((0, 0), (0, fresh.shape[1]))), fresh.T @ images])
+        values, turn = np.linalg.eigh(projected)
+        values, turn = values[::-1], turn[:, ::-1]
+        vectors = basis @ turn[:, :width]
+        residuals = images @ turn[:, :width] - vectors * values[:width]
+        allowed = TOLERANCE * np.abs(values[:width]) + noise * np.abs(values).max()
+        settled = np.linalg.norm(residuals, axis=0) <= allowed
+        if settled[:count].all():
+            break
+        if basis.shape[1] >= BLOCKS_KEPT * width:
+            best = slice(BLOCKS_KEPT // 3 * width)
+            basis, images = basis @ turn[:, best], images @ turn[:, best]
+            projected = np.diag(values[best])
+        fresh = _new_directions(residuals[:, ~settled], basis)
+        if not fresh.size:
+            break
+    vectors = vectors[:, :count]
+    signs = np.sign(vectors[np.abs(vectors).argmax(0), np.arange(count)])
+    return Components(values[:count], vectors * signs, tuple(settled[:count].tolist()))
+
+
+def _new_directions(block: Matrix, basis: Matrix) -> Matrix:
+    """An orthonormal basis of what `block` adds to `basis`."""
+    block = block / np.linalg.norm(block, axis=0)
+    for _ in range(2):  # the second pass removes the rounding of the first
+        block = block - basis @ (basis.T @ block)
+        squares, turn = np.linalg.eigh(block.T @ block)
+        block = block @ (turn[:, squares > 1e-10] / np.sqrt(squares[squares > 1e-10]))
+    return block
+
+
+def ancestry_clusters(components: Components, count: int, dimensions: int, seed: int = 0) -> Index:
+    """Each person's k-means cluster, numbered from 0 by falling size.
+
+    Distances are on the first `dimensions` components, each scaled by the root of its eigenvalue
+    so that they follow distances between genomes. The best of several k-means++ starts is taken.
+    """
+    from scipy.cluster.vq import ClusterError, kmeans2
+
+    points = (components.vectors * np.sqrt(np.abs(components.values)))[:, :dimensions]
+    rng, best, least = np.random.default_rng(seed), None, np.inf
+    for _ in range(STARTS if len(np.unique(points, axis=0)) >= count else 0):
+        try:
+            centres, labels = kmeans2(
+                points, count, KMEANS_STEPS, minit="++", missing="raise", seed=rng
+            )
+        except ClusterError:  # a cluster ran empty from this start
+            continue
+        if (spread := ((points - centres[labels]) ** 2).sum()) < least:
+            best, least = labels, spread
+    if best is None:
+        raise InputError(f"--clusters is {count}, and the people form fewer. Ask for fewer.")
+    return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]
