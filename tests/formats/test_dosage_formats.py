@@ -262,6 +262,16 @@ def test_one_id_becomes_fid_and_iid(tmp_path, people, delimiter, first):
     assert opened(vcf=path, id_delim=delimiter).people.row(0) == first
 
 
+def test_the_columns_of_a_psam_are_found_by_name(exported):
+    write(
+        exported["pfile"].with_suffix(".psam"),
+        "",
+        "#IID SEX FID",
+        *(f"p{i} 1 f" for i in range(150)),
+    )
+    assert opened(pfile=exported["pfile"]).people.row(0) == ("f", "p0")
+
+
 def test_multiallelic_variants_leave_a_pgen(tmp_path):
     with pgenlib.PgenWriter(bytes(tmp_path / "m.pgen"), 3, 2, False, allele_ct_limit=3) as file:
         file.append_alleles(np.array([0, 2, 1, 2, 0, 0], np.int32))

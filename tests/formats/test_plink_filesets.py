@@ -163,6 +163,7 @@ def test_a_region_that_holds_no_snp_is_reported(toy):
         ("keep", "id1\nid2\n", "2 people are left"),
         ("extract", "rs1\n", r"none of its SNPs \(rs1\) .*\(snp1"),
         ("extract", "", "no rows"),
+        ("exclude_region", "1 5kb 9\n1 1 3\n", "'5kb' is not a number"),
         ("exclude_region", "1 9 3\n", "9 is after 3"),
         ("genetic_map", "a b\n1 2\n", "not a genetic map"),
         ("genetic_map", "pos cM\n1 0\n9 1\n", "no chromosome column"),

@@ -113,7 +113,7 @@ def _regions(region: str) -> list[tuple[int, ...]]:
             f"--exclude-region {region}: this is neither a file nor a region in base pairs, "
             "such as 6:25000000-34000000."
         )
-    table = open_table(region, lambda cells: len(cells) > 2 and not is_number(cells[1]))
+    table = open_table(region, lambda cells: len(cells) > 2 and not any(map(is_number, cells[:3])))
     bounds = {"start": Field(1, "integer", True), "end": Field(2, "integer", True)}
     rows = table.read({"chrom": Field(0, required=True), **bounds}).drop("line")
     if ".bed" in Path(region.lower()).suffixes:  # BED intervals count from 0, and lack their end

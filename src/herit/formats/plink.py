@@ -88,11 +88,11 @@ def read_plink(bed: Path) -> Fileset:
 
 def read_people(path: Path) -> pl.DataFrame:
     """`fid` and `iid` from a `.fam` or `.psam` file."""
-    table = open_table(path, lambda cells: "IID" in (c.lstrip("#").upper() for c in cells[:2]))
-    iid = table.find("IID") if table.header else 1
-    ids = {"fid": Field(0, required=True), "iid": Field(iid or 0, required=True)}
+    table = open_table(path, lambda cells: "IID" in (c.lstrip("#").upper() for c in cells))
+    fid, iid = (table.find("FID"), table.find("IID")) if table.header else (0, 1)
+    ids = {"fid": Field(fid or 0, required=True), "iid": Field(iid or 0, required=True)}
     people = table.read(ids).drop("line")
-    return people if iid else people.with_columns(fid=pl.lit(NO_FID))
+    return people.with_columns(fid=pl.lit(NO_FID)) if fid is None else people
 
 
 def _check_size(bed: Path, n_snps: int, n_people: int) -> None:
