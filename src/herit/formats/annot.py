@@ -65,8 +65,8 @@ def read_annot(path: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     fields = key_fields | {str(at): Field(at, "number", required=True) for at in names}
     keys, values = [], []
     for batch in table.batches(fields):
-        own = batch.select(list(key_fields))
-        keys.append(own.with_columns(chromosome_numbers(own["chrom"])) if "chrom" in own else own)
+        own = (batch[name] for name in key_fields)
+        keys.append(pl.DataFrame([chromosome_numbers(c) if c.name == "chrom" else c for c in own]))
         values.append(pl.DataFrame([_compact(batch[str(at)]).alias(n) for at, n in names.items()]))
     found = _stacked(values)
     for column in found:

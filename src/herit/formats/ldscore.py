@@ -95,7 +95,6 @@ def read_scores(prefix: Prefix, executor: Executor) -> ScoreTable:
             )
     nothing = pl.DataFrame(schema={"cm": pl.Float64, "maf": pl.Float64})
     snps = pl.concat([*(part.snps for part in parts), nothing], how="diagonal", rechunk=True)
-    snps = snps.with_columns(chromosome_numbers(snps["chrom"]))
     scores = pl.concat([part.scores for part in parts], rechunk=False)
     place = snps["chrom"].to_numpy().astype(np.int64) * 2**40 + snps["pos"].to_numpy()
     if (np.diff(place) < 0).any():
@@ -125,7 +124,8 @@ def _read_score_file(path: Path) -> ScoreTable:
     numbers = {str(column): Field(column, "number", required=True) for column in names}
     snps, scores = [], []
     for batch in table.batches(fields | numbers):
-        snps.append(pl.DataFrame([batch[name] for name in fields]))
+        own = {name: batch[name] for name in fields}
+        snps.append(pl.DataFrame(own | {"chrom": chromosome_numbers(own["chrom"])}))
         scores.append(pl.DataFrame({n: batch[str(c)].cast(pl.Float32) for c, n in names.items()}))
     return ScoreTable(pl.concat(snps), pl.concat(scores))
 

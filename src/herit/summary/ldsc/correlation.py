@@ -93,7 +93,8 @@ def fit_pairs(
     pairs = list(combinations(range(len(traits)), 2))
     inner = executor.serial() if len(pairs) > 1 else executor
     work = partial(_fit_pair, traits, reference, intercepts, chisq_max, inner, {})
-    return list(executor.map(work, pairs, "Fitting pairs"))
+    with executor.serial().blas():  # a block is too small for BLAS's own threads
+        return list(executor.map(work, pairs, "Fitting pairs"))
 
 
 def _fit_pair(

@@ -64,13 +64,14 @@ def fit_heritability(
         trait = trait.select(trait.chi2 < cap, f"chi-square of {cap:g} or more (--chisq-max)")
     blocking, u = Blocking.of(scores.snps, scores.window, options), scores.snps["u"].to_numpy()
     x = Predictors(scores.values, scores.counts, u, trait.rows, blocking.cut(trait.rows), executor)
-    if several:
-        line = regression.fit_once(x, trait.chi2, trait.n, intercept)
-    elif intercept is not None:
-        line = regression.fit_one_step(x, trait.chi2, trait.n, intercept)
-    else:
-        _check_first_step(trait)
-        line = regression.fit_two_steps(x, trait.chi2, trait.n, blocking)
+    with executor.serial().blas():  # a block is too small for BLAS's own threads
+        if several:
+            line = regression.fit_once(x, trait.chi2, trait.n, intercept)
+        elif intercept is not None:
+            line = regression.fit_one_step(x, trait.chi2, trait.n, intercept)
+        else:
+            _check_first_step(trait)
+            line = regression.fit_two_steps(x, trait.chi2, trait.n, blocking)
     check_fitted(line, scores.source)
     parts = _components(scores, line)
     fit = _summary(trait, scores, line, intercept is None)

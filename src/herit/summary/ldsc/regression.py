@@ -45,13 +45,16 @@ class Predictors:
         return total[self.rows]
 
     @cached_property
-    def base_weight(self) -> Vector:
-        """`1 / max(l_w, 1)`, since SNPs in LD with each other repeat the same evidence."""
-        return 1 / np.maximum(self.redundancy[self.rows], 1, dtype=np.float64)
+    def own_redundancy(self) -> Vector:
+        """`l_w` at the rows."""
+        return self.redundancy[self.rows]
 
     def tagged_share(self, n: Vector, ld: Vector | None = None) -> Vector:
         """`N max(l, 1) / M`: what a heritability of 1 adds to each expected statistic."""
-        return n * np.maximum(self.total if ld is None else ld, 1) / self.counts.sum()
+        share = np.maximum(self.total if ld is None else ld, 1)
+        share *= n
+        share /= self.counts.sum()
+        return share
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,18 @@ class Line:
     fitted: Mask
 
 
-Variance = Callable[[float, float], Vector]
-"""The variance of each response, up to a constant, given the intercept and the total."""
+Weights = Callable[[slice], Vector]
+"""The weights of a run of SNPs. They are made a block at a time, while it is in the cache."""
+
+Weighting = Callable[[float, float], Weights]
+"""The weights that go with an intercept and a total."""
 
 
-def regress(x: Predictors, y: Vector, n: Vector, weight: Vector, intercept: float | None) -> Line:
+def regress(x: Predictors, y: Vector, n: Vector, weights: Weights, intercept: float | None) -> Line:
     """One weighted regression, and its jackknife. A given `intercept` is held fixed."""
-    work = partial(_products, x, y - (intercept or 0), n, np.sqrt(weight))
-    many = len(x.columns) >= COLUMNS_FOR_THREADS
-    by_block = np.array(list(x.executor.map(work, x.blocks) if many else map(work, x.blocks)))
+    work = partial(_products, x, y, intercept or 0, n, weights)
+    threaded = len(x.columns) >= COLUMNS_FOR_THREADS and x.executor.threads > 1
+    by_block = np.array(list((x.executor.map if threaded else map)(work, x.blocks)))
     whole = by_block.sum(0)
     normal = np.concatenate([whole[None], whole - by_block])
     gram = whole[:-1, :-1].copy()
@@ -86,29 +92,31 @@ def regress(x: Predictors, y: Vector, n: Vector, weight: Vector, intercept: floa
     return Line(theta[:, 0] + (intercept or 0), theta[:, 1:], theta[:, 1:] @ x.counts, free[1:])
 
 
-def _products(x: Predictors, y: Vector, n: Vector, root_weight: Vector, block: slice) -> Matrix:
-    """`[1, N l, y]' W [1, N l, y]` over one block."""
-    rows, root = x.rows[block], root_weight[block]
+def _products(
+    x: Predictors, y: Vector, offset: float, n: Vector, weights: Weights, block: slice
+) -> Matrix:
+    """`[1, N l, y]' W [1, N l, y]` over one block, with `offset` taken from `y`."""
+    rows, root = x.rows[block], np.sqrt(weights(block))
     scale = root * n[block]
     terms = np.empty((len(x.columns) + 2, len(rows)))
-    terms[0], terms[-1] = root, root * y[block]
+    terms[0], terms[-1] = root, root * (y[block] - offset)
     for term, column in zip(terms[1:-1], x.columns, strict=True):
         np.multiply(column.take(rows), scale, out=term)
     return terms @ terms.T
 
 
 def _reweighted(
-    x: Predictors, y: Vector, n: Vector, first: Vector, variance: Variance, intercept: float | None
+    x: Predictors, y: Vector, n: Vector, first: Weights, then: Weighting, intercept: float | None
 ) -> Line:
     line = regress(x, y, n, first, intercept)
     for _ in range(REWEIGHTINGS):
-        weight = _weight(x, variance(line.intercept[0], line.total[0]))
-        line = regress(x, y, n, weight, intercept)
+        line = regress(x, y, n, then(line.intercept[0], line.total[0]), intercept)
     return line
 
 
-def _weight(x: Predictors, variance: Vector) -> Vector:
-    return x.base_weight / np.maximum(variance, LEAST_VARIANCE)
+def _weight(variance: Vector, redundancy: Vector) -> Vector:
+    """`1 / (variance * max(l_w, 1))`. SNPs in LD with each other repeat the same evidence."""
+    return 1 / (np.maximum(variance, LEAST_VARIANCE) * np.maximum(redundancy, 1))
 
 
 def _moment_estimate(x: Predictors, y: Vector, n: Vector, intercept: float) -> float:
@@ -121,44 +129,48 @@ def _expected_chi2(share: Vector, intercept: float, h2: float) -> Vector:
     return intercept + min(max(h2, 0), 1) * share
 
 
-def _chi2_variance(share: Vector, intercept: float, h2: float) -> Vector:
-    return 2 * _expected_chi2(share, intercept, h2) ** 2
+def _chi2_weights(x: Predictors, share: Vector, intercept: float, h2: float) -> Weights:
+    """The variance of a chi-square statistic is twice its squared expectation."""
+    u = x.own_redundancy
+    return lambda j: _weight(2 * _expected_chi2(share[j], intercept, h2) ** 2, u[j])
 
 
-def _first_weights(x: Predictors, chi2: Vector, n: Vector, intercept: float | None) -> Vector:
+def _weightings(
+    x: Predictors, chi2: Vector, n: Vector, intercept: float | None
+) -> tuple[Weights, Weighting]:
+    """The first weights, and the rule for later ones."""
     start = 1.0 if intercept is None else intercept
-    h2 = _moment_estimate(x, chi2, n, start)
-    return _weight(x, _chi2_variance(x.tagged_share(n), start, h2))
+    weighting = partial(_chi2_weights, x, x.tagged_share(n))
+    return weighting(start, _moment_estimate(x, chi2, n, start)), weighting
 
 
 def fit_once(x: Predictors, chi2: Vector, n: Vector, intercept: float | None) -> Line:
     """Heritability with the first weights, which is how LDSC fits several columns."""
-    return regress(x, chi2, n, _first_weights(x, chi2, n, intercept), intercept)
+    return regress(x, chi2, n, _weightings(x, chi2, n, intercept)[0], intercept)
 
 
 def fit_one_step(x: Predictors, chi2: Vector, n: Vector, intercept: float | None) -> Line:
     """Heritability and intercept together, reweighted twice."""
-    variance = partial(_chi2_variance, x.tagged_share(n))
-    return _reweighted(x, chi2, n, _first_weights(x, chi2, n, intercept), variance, intercept)
+    return _reweighted(x, chi2, n, *_weightings(x, chi2, n, intercept), intercept)
 
 
 def fit_two_steps(x: Predictors, chi2: Vector, n: Vector, blocking: Blocking) -> Line:
     """One column: the intercept from the SNPs of `chi2 < 30`, then the slope from all SNPs."""
-    first, slope = _first_weights(x, chi2, n, None), n * x.total
+    first, weighting = _weightings(x, chi2, n, None)
+    w0, slope = np.concatenate([first(block) for block in x.blocks]), n * x.total
     small = np.flatnonzero(chi2 < FIRST_STEP_CHI2)
     some = replace(x, rows=x.rows[small], blocks=blocking.cut(x.rows[small]))
     # LDSC's first step reweights with `N l / mean N` in place of `l`.
-    variance = partial(_chi2_variance, some.tagged_share(n[small], slope[small] / n.mean()))
-    step_one = _reweighted(some, chi2[small], n[small], first[small], variance, None)
+    scaled = partial(_chi2_weights, some, x.tagged_share(n, slope / n.mean())[small])
+    step_one = _reweighted(some, chi2[small], n[small], lambda j: w0[small[j]], scaled, None)
     intercept = step_one.intercept
 
     edges = [0, *(int(small[block.start]) for block in some.blocks[1:]), len(chi2)]
     alike = replace(x, blocks=[slice(start, stop) for start, stop in pairwise(edges)])
-    variance = partial(_chi2_variance, x.tagged_share(n))
-    line = _reweighted(alike, chi2, n, first, variance, float(intercept[0]))
+    step_two = _reweighted(alike, chi2, n, first, weighting, float(intercept[0]))
     # The slope moves with the intercept, so it takes on the first step's uncertainty.
-    leverage = np.sum(first * slope) / np.sum(first * slope**2)
-    tau = line.tau - (leverage * (intercept - intercept[0]))[:, None]
+    leverage = np.einsum("j,j", w0, slope) / np.einsum("j,j,j", w0, slope, slope)
+    tau = step_two.tau - (leverage * (intercept - intercept[0]))[:, None]
     return Line(intercept, tau, tau @ x.counts, step_one.fitted)
 
 
@@ -175,11 +187,12 @@ def fit_covariance(
         for n, trait in zip(sizes, traits, strict=True)
     )
     apart, n = first * second, np.sqrt(sizes[0] * sizes[1])
-    share = x.tagged_share(n)
+    share, u = x.tagged_share(n), x.own_redundancy
 
-    def variance(intercept: float, covariance: float) -> Vector:
-        return apart + (intercept + min(max(covariance, -1), 1) * share) ** 2
+    def weighting(intercept: float, covariance: float) -> Weights:
+        rho = min(max(covariance, -1), 1)
+        return lambda j: _weight(apart[j] + (intercept + rho * share[j]) ** 2, u[j])
 
     start = intercept or 0.0
-    weight = _weight(x, variance(start, _moment_estimate(x, products, n, start)))
-    return _reweighted(x, products, n, weight, variance, intercept)
+    weights = weighting(start, _moment_estimate(x, products, n, start))
+    return _reweighted(x, products, n, weights, weighting, intercept)
