@@ -61,6 +61,8 @@ FILES = {
     "MTAG": f"SNP A1 A2 Z N mtag_beta mtag_se mtag_z mtag_pval\nrs1 G A 1 50 {B} {SE} -2 {P}",
     "GSCAN": "CHROM POS RSID REF ALT PVALUE BETA SE N EFFECTIVE_N\n"
     f"2 500 rs1 A G {P} {B} {SE} 1000 900",
+    "TwoSampleMR": "SNP effect_allele.exposure other_allele.exposure beta.exposure se.exposure "
+    f"samplesize.exposure\nrs1 G A {B} {SE} 1000",
     "fastGWA": f"CHR SNP POS A1 A2 N AF1 BETA SE P\n2 rs1 500 G A 1000 0.3 {B} {SE} {P}",
     "GCTA .mlma": f"Chr SNP bp A1 A2 Freq b se p\n2 rs1 500 G A 0.3 {B} {SE} {P}",
     "GCTA .ma": f"SNP A1 A2 freq b se p N\nrs1 G A 0.3 {B} {SE} {P} 1000",

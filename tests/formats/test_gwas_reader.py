@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.special import log_ndtr
 from scipy.stats import norm
 
@@ -87,6 +89,18 @@ def test_rounded_p_gives_way_to_effects(read):
     gwas = read(table(BETA=digits(Z * 0.0137, ".6g"), SE="0.0137000", P=digits(P, ".1e")))
     assert z_of(gwas) == pytest.approx(Z, abs=1e-4)
     assert says(gwas, "Z comes from BETA / SE") and not says(gwas, "rounded")
+
+
+def test_short_numbers_that_agree_with_p_are_taken_as_they_are(read):
+    gwas = read(table(BETA=["0.1", "-0.05"], SE="0.05", P=["0.05", "0.32"]))
+    assert z_of(gwas).tolist() == [2, -1]
+    assert not says(gwas, "rounded")
+
+
+def test_an_effect_allele_that_is_only_a_guess_is_called_one(read):
+    text = "SNP Allele1 Allele2 Z N\nrs1 A G 1 50\n"
+    assert says(read(text), "check it before rg")
+    assert not says(read(text, a1_col="Allele2"), "check it before rg")
 
 
 def test_a_floored_p_does_not_replace_a_rounded_ratio(read):
@@ -284,6 +298,29 @@ REFUSED = [
 def test_refused(read, text, options, message):
     with pytest.raises(InputError, match=message):
         read(text, **options)
+
+
+NAMES = "SNP rsid CHR BP A1 A2 REF ALT Z BETA OR SE P LOG10P CHISQ N Nca Nco Neff EAF INFO TEST"
+CELLS = "NA . 0 -0.0 1 -9 0.5 0.01 500 1e400 1e-400 inf 1e300 0,5 A t rs1 1:5:A:G ADD X"
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(NAMES.split()), min_size=1, max_size=7, unique=True), st.data())
+def test_any_cells_give_finite_statistics_or_a_clear_error(tmp_path_factory, names, data):
+    names = list(dict.fromkeys(["SNP", "P", "N", *names]))
+    usual = {"SNP": "rs1", "N": "500", "Nca": "200", "Nco": "300", "TEST": "ADD", "INFO": "1"}
+    odd = st.sampled_from(CELLS.split())
+    row = st.tuples(*(st.sampled_from([usual.get(name, "0.25")]) | odd for name in names))
+    lines = [names, *data.draw(st.lists(row, min_size=1, max_size=3))]
+    path = tmp_path_factory.getbasetemp() / "cells"
+    path.write_text("".join("\t".join(line) + "\n" for line in lines))
+    try:
+        gwas = read_gwas(path)
+    except InputError as error:
+        assert str(error).startswith(str(path))
+    else:
+        assert gwas.snps.height + gwas.dropped.height == len(lines) - 1
+        assert np.isfinite(z_of(gwas) ** 2).all() and (gwas.snps["n"] > 0).all()
 
 
 def test_several_traits_take_one_value_each_in_order(tmp_path):

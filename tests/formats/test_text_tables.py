@@ -50,6 +50,7 @@ SAME = {
     "semicolons and decimal commas": CLEAN.replace("\t", ";").replace(".", ","),
     "tabs and decimal commas": CLEAN.replace(".", ","),
     "spaces and decimal commas": CLEAN.replace("\t", " ").replace(".", ","),
+    "a point among decimal commas": CLEAN.replace("0.5", "0,5").replace("3e", "3,0e"),
     "quoted decimal commas": 'ID,X,N\n007,"0,5",12\nrs2,"-1,25",NA\nNA,3e-05,7\n',
     "spaces in the header only": CLEAN.replace("\t", " ", 2),
     "tabs in the header only": "ID\tX\tN\n" + CLEAN[7:].replace("\t", " "),

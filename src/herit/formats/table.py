@@ -104,8 +104,8 @@ class Table(Grid):
         spelled = self.decimal_points(cells)
         values = spelled.cast(pl.Float64, strict=False)
         bad = values.is_null() & ~spelled.fill_null("").str.to_uppercase().is_in(MISSING)
-        if self._decimal_comma:
-            bad |= cells.str.contains(r"\d\.\d").fill_null(False)
+        if self._decimal_comma:  # where 1.200 may be a thousand and more
+            bad |= cells.str.contains(r"^[-+]?[1-9]\d{0,2}\.\d{3}$").fill_null(False)
         if bad.any():
             cell = cells.filter(bad)[0]
             problem = f"{cell[:40]!r} is not a number. Correct it, or write NA if missing."

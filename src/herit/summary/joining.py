@@ -18,28 +18,34 @@ def equal_keys(
     """
     if not (left.count() and right.count()):
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    hashes = np.concatenate([left.hash().to_numpy(), right.hash().to_numpy()])
-    # Each row's number goes in under a part of its hash, so that a plain sort carries it.
-    bits = len(hashes).bit_length()
-    packed = hashes << bits
-    packed |= np.arange(len(hashes), dtype=np.uint64)
+    own, other = left.hash().to_numpy(), right.hash().to_numpy()
+    # Each row's number goes in under a part of its hash, so that a plain sort carries it along.
+    packed = np.concatenate([own, other])
+    bits = len(packed).bit_length()
+    packed <<= bits
+    packed |= np.arange(len(packed), dtype=np.uint32)
     free = np.concatenate([left_free, right_free])
     if left.has_nulls() or right.has_nulls():
         free &= np.concatenate([left.is_not_null().to_numpy(), right.is_not_null().to_numpy()])
     packed = packed if free.all() else packed[free]
     packed.sort()
-    first, second = _alike(packed, bits)
+    rows = packed.astype(np.int32)
+    rows &= 2**bits - 1
+    packed >>= bits
+    first, second = _alike(packed, rows)
     across = (first < len(left)) & (second >= len(left))
     # In the order of the right side, later look-ups walk through memory instead of jumping.
-    pairs = np.sort((second << 32 | first)[across])
+    pairs = (second[across] - len(left)).astype(np.int64)
+    pairs <<= 32
+    pairs |= first[across]
+    pairs.sort()
     first, second = pairs & 0xFFFFFFFF, pairs >> 32
-    same = hashes[first] == hashes[second]
-    return first[same], second[same] - len(left)
+    same = own[first] == other[second]
+    return (first, second) if same.all() else (first[same], second[same])
 
 
-def _alike(packed: Index, bits: int) -> tuple[Index, Index]:
-    """The row numbers of all pairs within each run of equal hashes, the lower first."""
-    keys, rows = packed >> bits, (packed & (2**bits - 1)).view(np.int64)
+def _alike(keys: Index, rows: Index) -> tuple[Index, Index]:
+    """The rows of all pairs within each run of equal keys, in the order in which they stand."""
     start = np.flatnonzero(keys[1:] == keys[:-1])
     if len(common := keys[MOST_REPEATS:][keys[MOST_REPEATS:] == keys[:-MOST_REPEATS]]):
         start = start[~np.isin(keys[start], np.unique(common))]
@@ -47,7 +53,7 @@ def _alike(packed: Index, bits: int) -> tuple[Index, Index]:
     lag = 1
     while len(start):
         firsts.append(rows[start])
-        seconds.append(rows[start + lag])
+        seconds.append(rows[lag:][start])
         # A run goes on for one more place where the next row starts a pair too.
         start, lag = start[:-1][np.diff(start) == 1], lag + 1
     return np.concatenate(firsts), np.concatenate(seconds)

@@ -61,13 +61,14 @@ def sumstats(
             f"{path}: every ID is on several rows. Name a better column with --snp-col."
         )
     gwas = _with_dropped(replace(gwas, snps=snps), ledger.dropped())
+    summary = _summary(gwas)
     results = CleanedGwas(
         gwas=gwas,
         notes=gwas.notes,
         settings=settings_in_force(run, options, {"merge_alleles": merge_alleles}),
-        shown={"": [_summary(gwas)]},
+        shown={"": [summary]},
     )
-    return results if out is None else replace(results, written=_write(gwas, out, run))
+    return results if out is None else replace(results, written=_write(gwas, summary, out, run))
 
 
 def _with_dropped(gwas: SumStats, dropped: pl.DataFrame) -> SumStats:
@@ -97,12 +98,12 @@ def _summary(gwas: SumStats) -> Row:
     }
 
 
-def _write(gwas: SumStats, out: Location, run: Run) -> tuple[str, ...]:
+def _write(gwas: SumStats, summary: Row, out: Location, run: Run) -> tuple[str, ...]:
     cleaned, dropped, log = (output_path(out, suffix) for suffix in SUFFIXES)
     write_sumstats(cleaned, gwas)
     write_frame(dropped, gwas.dropped.sort("line").rename({"id": "SNP"}))
-    summary = [f"{name}: {value}" for name, value in _summary(gwas).items()]
-    lines = [" ".join(["herit", *run.command]), f"file: {gwas.source}", *summary, *gwas.notes]
+    facts = [f"{name}: {value}" for name, value in summary.items()]
+    lines = [" ".join(["herit", *run.command]), f"file: {gwas.source}", *facts, *gwas.notes]
     with atomic(log) as draft:
         draft.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
     return str(cleaned), str(dropped), str(log)

@@ -23,11 +23,10 @@ class Ledger:
     def keep(self, rows: pl.DataFrame, rules: Mapping[str, pl.Expr | Mask]) -> pl.DataFrame:
         """The rows that break no rule. A rule that cannot be judged (null) is not broken."""
         gone = np.zeros(rows.height, bool)
-        for reason, rule in rules.items():
-            if isinstance(rule, pl.Expr):
-                rule = rows.select(rule.fill_null(False)).to_series().to_numpy()
-            parts = self._parts.setdefault(reason, [])
-            if (broken := rule & ~gone).any():
+        for verdict in rows.select(**rules):
+            parts = self._parts.setdefault(verdict.name, [])
+            if verdict.any():
+                broken = verdict.fill_null(False).to_numpy() & ~gone
                 parts.append(rows.select("line", "id").filter(broken))
                 gone |= broken
         return rows.filter(~gone) if gone.any() else rows
@@ -61,9 +60,10 @@ def additive_test(columns: Columns) -> str | None:
 def row_rules(columns: Columns, options: GwasOptions) -> dict[str, pl.Expr]:
     """The rules that need one row at a time."""
     z, n = pl.col("z"), pl.col("n")
+    no_id, no_chrom, no_pos = (pl.col(name).is_null() for name in ("id", "chrom", "pos"))
     rules = {
         "no test statistic": z.is_nan(),
-        "no ID or position": pl.col("id").is_null() & (pl.col("chrom") + pl.col("pos")).is_null(),
+        "no ID or position": no_id & (no_chrom | no_pos),
         "no sample size": n.is_null() | ~n.is_finite() | (n <= 0),
     }
     if "info" in columns:
@@ -80,11 +80,10 @@ def row_rules(columns: Columns, options: GwasOptions) -> dict[str, pl.Expr]:
 
 def file_rules(snps: pl.DataFrame, columns: Columns, options: GwasOptions) -> dict[str, Mask]:
     """The rules that need all rows."""
-    n = snps["n"].to_numpy()
     least = options.n_min
-    if least is None and not columns.layout.filtered and n.min() < n.max() / 1.5:
-        least = float(np.quantile(n, 0.9)) / 1.5
-    rules = {f"N under {least:,.0f} (--n-min)": n < least} if least else {}
+    if least is None and not columns.layout.filtered:
+        least = float(np.quantile(snps["n"].to_numpy(), 0.9)) / 1.5
+    rules = {f"N under {least:,.0f} (--n-min)": (snps["n"] < least).to_numpy()} if least else {}
     return rules | {"the same as an earlier row": _repeats(snps)}
 
 

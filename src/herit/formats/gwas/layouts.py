@@ -25,21 +25,22 @@ SYNONYMS = {
     "beta_hat ALT_EFFSIZE *inv_var_meta_beta",
     "odds": "OR odds_ratio OR(A1) HR hazard_ratio",
     "se": "SE StdErr std_error standard_error SE_beta beta_SE log_OR_SE SE_log_OR StdErr_log_OR "
-    "Est.SE Effect_SE *inv_var_meta_sebeta",
-    "p": "P P_value P_val GC_Pvalue Score.pval *inv_var_meta_p",
+    "Est.SE Effect_SE log_odds_SE se_dgc *inv_var_meta_sebeta",
+    "p": "P P_value P_val GC_Pvalue Score.pval p_dgc *inv_var_meta_p",
     "log10p": "LOG10P mlogp mlog10p neg_log10_p* minus_log10_p* log10_pval* nlog10p "
-    "*inv_var_meta_mlogp",
+    "pvalue_neg_log10 *inv_var_meta_mlogp",
     "chisq": "CHISQ CHI2 chi_square",
     "n": "N N_total total_N N_tot N_sum sample_size total_sample_size N_samples num_samples "
-    "N_complete_samples N_obs OBS_CT NMISS N_analyzed N_informative",
+    "N_complete_samples N_obs OBS_CT NMISS N_analyzed N_informative N_total_sum",
     "neff": "N_eff N_effective effective_N effective_sample_size",
     "half_neff": "Neff_half half_Neff NEFFDIV2",
     "cases": "N_cases N_case N_cas Nca CaseN cases_N cases num_cases total_cases",
     "controls": "N_controls N_control N_con Nco N_ctrl N_ctrls ControlN controls_N controls "
     "num_controls total_controls",
     "freq": "EAF effect_allele_freq* A1_freq AF1 FRQ freq AF alt_freq AF_alt AAF CAF all_meta_AF "
-    "freq1 freq1.Hapmap freq_A1* FRQ_A1 freq_allele1* freq_tested* EAF_* MAF minor_AF ImpMAF",
-    "info": "INFO INFO_score IMPINFO imputation_info imputation_quality Rsq MACH_R2",
+    "freq1 freq1.Hapmap freq_A1* FRQ_A1 freq_allele1* freq_tested* EAF_* MAF minor_AF ImpMAF "
+    "frequency ref_allele_freq* pooled_alt_AF",
+    "info": "INFO INFO_score IMPINFO imputation_info imputation_quality Rsq MACH_R2 median_info",
     "test": "TEST",
     # Only a layout gives the roles below.
     "variant": "",  # chr:pos:ref:alt, beside the ID or in its place
@@ -118,7 +119,7 @@ LAYOUTS = (
     ),
     Layout(
         "SAIGE",
-        "Allele1 Allele2 AC_Allele2|AF_Allele2|Tstat",
+        "Allele1 Allele2 AC_Allele2|AF_Allele2|Tstat|MarkerID|imputationInfo|p.value.NA",
         dict(id="rsid MarkerID SNPID", variant="MarkerID SNPID", a1="Allele2", a2="Allele1")
         | dict(p="p.value", n="N", freq="AF_Allele2"),
     ),
@@ -189,8 +190,8 @@ LAYOUTS = (
     Layout(
         "LDAK",
         "Predictor A1 A2",
-        dict(id="Predictor", z="Z Wald_Stat", chisq="Stat", direction="Direction")
-        | dict(se="SE SD", p="P Wald_P"),
+        dict(id="Predictor", z="Z Wald_Stat Score_Stat", chisq="Stat", direction="Direction")
+        | dict(beta="Effect Approx_Log_OR", se="SE SD Approx_SE", p="P Wald_P Score_P"),
     ),
     # Its N is that of the trait's own GWAS, which does not go with the joint statistics.
     Layout(
@@ -201,6 +202,12 @@ LAYOUTS = (
     ),
     # Its EFFECTIVE_N allows for imputation, not for the share of cases.
     Layout("GSCAN", "RSID REF ALT N EFFECTIVE_N", dict(id="RSID", n="N"), unused="EFFECTIVE_N"),
+    Layout(
+        "TwoSampleMR",
+        "SNP beta.exposure",
+        dict(a1="effect_allele.exposure", a2="other_allele.exposure", freq="eaf.exposure")
+        | dict(beta="beta.exposure", se="se.exposure", p="pval.exposure", n="samplesize.exposure"),
+    ),
     Layout("fastGWA", "SNP A1 A2 AF1 BETA SE P", dict(id="SNP", a1="A1", p="P", n="N")),
     Layout("GCTA .mlma", "Chr SNP bp A1 A2 Freq b se p", dict(id="SNP", a1="A1", p="p")),
     Layout("GCTA .ma", "SNP A1 A2 freq b se p N", dict(id="SNP", a1="A1", p="p", n="N")),

@@ -13,6 +13,7 @@ from herit.core.settings import Location
 from herit.core.sumstats import SumStats, count_reasons
 from herit.formats.gwas import filters, sample_size
 from herit.formats.gwas.columns import TEXT_ROLES, Columns, choose_columns
+from herit.formats.gwas.layouts import GENERIC
 from herit.formats.gwas.sample_size import SampleSize
 from herit.formats.gwas.settings import GwasOptions
 from herit.formats.gwas.statistic import LEAST_ROWS, Statistic, choose_statistic
@@ -90,8 +91,7 @@ def _read(plan: _Plan, trait: str) -> SumStats:
     snps = pl.concat(parts, rechunk=False)
     parts.clear()
     if snps.height:
-        rules = filters.file_rules(snps, columns, options)
-        snps = ledger.keep(_joined_up(snps), rules)
+        snps = ledger.keep(snps, filters.file_rules(snps, columns, options))
     dropped = ledger.dropped()
     _check_result(columns, snps, dropped)
 
@@ -148,11 +148,6 @@ def _batches(plan: _Plan, ledger: filters.Ledger, used: Counter[str]) -> Iterato
         yield ledger.keep(rows.with_columns(z=statistic.z_scores(rows, used)), rules)
 
 
-def _joined_up(snps: pl.DataFrame) -> pl.DataFrame:
-    """The frame in one piece. It is taken apart column by column, to spare memory."""
-    return pl.DataFrame([snps.drop_in_place(name).rechunk() for name in snps.columns])
-
-
 def _check_result(columns: Columns, snps: pl.DataFrame, dropped: pl.DataFrame) -> None:
     if snps.is_empty():
         account = "; ".join(
@@ -179,7 +174,11 @@ def _reading(columns: Columns) -> str:
     if columns.layout.alleles_in_variant and "variant" in columns:
         names.setdefault("a1", f"the last in {columns.name('variant')}")
     parts = ", ".join(f"{labels[role]} = {name}" for role, name in names.items())
-    return f"read in the {columns.layout.name} layout, with {parts}"
+    note = f"read in the {columns.layout.name} layout, with {parts}"
+    guessed = columns.layout is GENERIC and columns.flagged.isdisjoint({"a1", "a2"})
+    if guessed and names.get("a2", "").upper() in ("ALLELE2", "REF"):
+        note += ". Tools differ on which is the effect allele, so check it before rg (--a1-col)"
+    return note
 
 
 def _signs(statistic: Statistic, snps: pl.DataFrame) -> tuple[bool, list[str]]:

@@ -14,6 +14,7 @@ from herit.formats.gwas.columns import SIGNED_ROLES, UNSIGNED_ROLES, Columns
 # Effect over SE counts as rounded where its typical error in Z exceeds this. Two printed digits
 # give about 0.02, and three about 0.002.
 COARSE = 0.005
+LARGEST_Z = 1e6  # no study is large enough to give this, so it comes from a failed fit
 LEAST_ROWS = 20  # to judge what a column holds
 ROLES = (*SIGNED_ROLES, "se", *UNSIGNED_ROLES)
 
@@ -23,7 +24,7 @@ class Statistic:
     """How Z is found. A row takes |Z| from the first of `sources` that it has.
 
     A source is a role, or `ratio` (effect over SE) or `zero` (a P of 0). Where `rounded`, the
-    ratio gives way in the rows whose `backup` column is more precise.
+    ratio gives way in the rows whose `backup` column is more precise and disagrees with it.
     """
 
     columns: Columns
@@ -54,7 +55,7 @@ class Statistic:
                 if not wanted.any():
                     break
                 size[wanted] = self._size(batch if wanted.all() else batch.filter(wanted), source)
-                found = wanted & np.isfinite(size)
+                found = wanted & (size < LARGEST_Z)
                 used[source] += int(found.sum())
                 wanted &= ~found
         return np.copysign(np.where(wanted, np.nan, size), sign)
@@ -65,7 +66,7 @@ class Statistic:
         counts = [f" ({counted(used[s], 'row')})" * (len(sources) > 1) for s in sources]
         names = [self._name(source) + count for source, count in zip(sources, counts, strict=True)]
         note = f"Z comes from {', then '.join(names) or self._name('p')}"
-        if self.rounded:
+        if self.rounded and sources != ["ratio"]:
             note += f": {self._name('ratio')} is rounded, so each row takes the more precise"
         zeros = (
             f"{counted(used['zero'], 'SNP')} with a P of 0 and no other statistic got the Z of the "
@@ -105,7 +106,8 @@ class Statistic:
                 ratio, ratio_error, z, z_error = self.compare(batch)
                 # Programs floor P, at 2.2e-16 or 1e-300 for instance.
                 floored = (z > 8) & (ratio - ratio_error > z)
-                return np.where((z_error < ratio_error) & ~floored, np.nan, ratio)
+                better = (z_error < ratio_error) & (np.abs(ratio - z) > z_error)
+                return np.where(better & ~floored, np.nan, ratio)
             case "ratio":
                 se = self._values(batch, "se")
                 return np.abs(self._first(batch, ("beta", "odds"))) / np.where(se > 0, se, np.nan)
