@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from herit.cli.options import Group, Out, Seed
+from herit.core.errors import InputError
 from herit.core.fit import Results
 from herit.core.settings import GenotypeInput
 from herit.study.settings import GenomeOptions, TraitOptions
@@ -42,6 +43,31 @@ def phenotypes(
     )
 
 
-COMMANDS = (
-    Group("simulate", "Simulate genomes, or traits on any genotypes.", genotypes, phenotypes),
-)
+def study(
+    source: Annotated[
+        str, typer.Argument(help="A TOML file, or a packaged study: estimators.", metavar="STUDY")
+    ],
+    out: Out,
+    run: "Run",
+    quick: Annotated[bool, typer.Option("--quick", help="The same as --size quick.")] = False,
+    size: Annotated[str | None, typer.Option(help="One of the study's sizes, as paper.")] = None,
+    grid: Annotated[list[str] | None, typer.Option(help="Run only this grid. Repeats.")] = None,
+    replicates: Annotated[int | None, typer.Option(help="For every grid.", min=1)] = None,
+    seed: Annotated[int | None, typer.Option(help="In place of the study's own.", min=0)] = None,
+) -> Results:
+    """Measure each method's bias over simulated traits. Run it again to resume.
+
+    Example: herit study estimators --quick --out bias
+    """
+    from herit.workflows.study import study
+
+    if quick and size not in (None, "quick"):
+        raise InputError("--quick and --size were both given. Keep one.")
+    size = "quick" if quick else size
+    return study(
+        source, out=out, size=size, grids=grid or (), replicates=replicates, seed=seed, run=run
+    )
+
+
+SIMULATE = Group("simulate", "Simulate genomes, or traits on any genotypes.", genotypes, phenotypes)
+COMMANDS = (SIMULATE, study)

@@ -19,6 +19,8 @@ from xopen import xopen
 
 from herit.core.arrays import Bytes, Mask
 from herit.core.errors import InputError
+from herit.formats.indexed_vcf import write_indexed
+from herit.formats.output import write_frame
 from herit.study.chromosome import ALLELES_PER_BLOCK, allele_counts
 from herit.study.settings import GenomeOptions
 
@@ -95,25 +97,22 @@ class ProgramImputer:
                 "A chromosome has under two array SNPs to impute from. Lower --array-kb, or raise "
                 "--length-mb."
             )
-        output = self._beagle(snps) if self.program == "beagle" else self._minimac4(snps)
+        write_frame(self.folder / "map", snps["chrom", "id", "cm", "pos"], include_header=False)
+        output = self._beagle() if self.program == "beagle" else self._minimac4(snps["chrom"][0])
         for found, counts in _imputed_calls(output, self.n_people):
             rows = found.join(snps, "pos", "left", maintain_order="left")
             self.view.add(rows.drop("typed"), counts)
 
-    def _beagle(self, snps: pl.DataFrame) -> Path:
-        genetic_map = snps.select("chrom", "id", "cm", "pos")
-        genetic_map.write_csv(self.folder / "map", separator=" ", include_header=False)
+    def _beagle(self) -> Path:
         files = ("gt=array.vcf", "ref=panel.vcf", "map=map", "out=imputed")
         self._run(*files, "nthreads=1", f"seed={self.seed}")
         return self.folder / "imputed.vcf.gz"
 
-    def _minimac4(self, snps: pl.DataFrame) -> Path:
-        snps.select("pos", "chrom", "cm").write_csv(self.folder / "map", separator="\t")
-        # It reads only indexed files, and its own compressed format carries an index.
-        for name in ("panel", "array"):
-            self._run("--compress-reference", f"{name}.vcf", "--output", f"{name}.msav")
-        options = ("--format", "GT", "--output-format", "vcf.gz", "--output", "imputed.vcf.gz")
-        self._run("panel.msav", "array.msav", *options, "--min-ratio", "0")
+    def _minimac4(self, chrom: int) -> Path:
+        write_indexed(self.folder / "array.vcf", self.folder / "array.vcf.gz", str(chrom))
+        self._run("--compress-reference", "panel.vcf", "--output", "panel.msav")
+        output = ("--format", "GT", "--output-format", "vcf.gz", "--output", "imputed.vcf.gz")
+        self._run("panel.msav", "array.vcf.gz", "--map", "map", *output)
         return self.folder / "imputed.vcf.gz"
 
     def _run(self, *arguments: str) -> None:

@@ -117,3 +117,49 @@ class TraitOptions(ModelOptions):
         ):
             if given and not present:
                 raise InputError(f"{flag} needs {needed}. Give that too, or drop {flag}.")
+
+
+@dataclass(frozen=True)
+class MethodOptions(ModelOptions):
+    """One way to estimate h2 in a study: an estimator, a model, and the model's options."""
+
+    estimator: Annotated[
+        Literal["reml", "he", "pcgc", "sumher", "ldsc"], Flag("What is fitted.")
+    ] = "reml"
+    model: Annotated[str | None, Flag("A model of the catalogue.")] = None
+    maf: Annotated[float, Flag("Use only SNPs of at least this MAF.", low=0, high=0.5)] = 0.0
+    pcs: Annotated[int, Flag("Principal components to fit as covariates.", low=0)] = 0
+    grm_cutoff: Annotated[
+        float | None, Flag("Drop people until no pair's relationship is above this.", low=0)
+    ] = None
+    threshold: Annotated[
+        float | None, Flag("Add a GRM of the relationships above this.", low=0)
+    ] = None
+    constrain: Annotated[bool, Flag("Keep every variance at 0 or above.")] = False
+    ld_view: Annotated[str | None, Flag("The view that is the LD panel. Default: the same.")] = None
+    regression_maf: Annotated[
+        float, Flag("Fit the statistics of SNPs of at least this MAF.", low=0, high=0.5)
+    ] = 0.01
+    confounding: Annotated[
+        Literal["additive", "multiplicative", "none"], Flag("How confounding inflates statistics.")
+    ] = "additive"
+    solver: Annotated[Literal["ml", "wls"], Flag("SumHer's solver.")] = "ml"
+
+    @property
+    def on_grms(self) -> bool:
+        return self.estimator in ("reml", "he", "pcgc")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        used = {
+            "threshold": self.on_grms,
+            "constrain": self.estimator == "reml",
+            "ld_view": not self.on_grms,
+            "regression_maf": not self.on_grms,
+            "confounding": not self.on_grms,
+            "solver": self.estimator == "sumher",
+        }
+        if idle := [name for name in self.given() if not used.get(name, True)]:
+            raise InputError(f"{idle[0]} does not go with {self.estimator}. Leave it out.")
+        if self.estimator == "ldsc" and self.confounding == "multiplicative":
+            raise InputError("ldsc has only an intercept. Use additive or none, or sumher.")

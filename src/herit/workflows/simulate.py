@@ -122,6 +122,7 @@ def _phenotypes(cohort: Genotypes, batches: Sequence[Traits]) -> pl.DataFrame:
 
 def _truth(traits: Traits, facts: SnpFacts) -> Iterator[Row]:
     covered, binary = traits.h2_in(facts.maf >= facts.h2_maf), traits.options.prevalence is not None
+    enrichments = dict(_enrichments(traits, facts))
     for at, name in enumerate(traits.names):
         yield {
             "trait": name,
@@ -131,7 +132,22 @@ def _truth(traits: Traits, facts: SnpFacts) -> Iterator[Row]:
             "causals": int(np.count_nonzero(traits.effects[at])),
             "n": int(np.count_nonzero(~np.isnan(traits.y[:, at]))),
             "cases": int(np.nansum(traits.y[:, at])) if binary else None,
+            **{f"enrichment_{label}": values[at] for label, values in enrichments.items()},
         }
+
+
+def _enrichments(traits: Traits, facts: SnpFacts) -> Iterator[tuple[str, list[float | None]]]:
+    """Each 0/1 annotation's share of h2 over its share of SNPs, among the heritability SNPs."""
+    covered = facts.maf >= facts.h2_maf
+    whole = traits.h2_in(covered)
+    for column in (c for file in facts.annotations for c in file.values if c.dtype == pl.Boolean):
+        inside = covered & column.to_numpy()
+        if 0 < inside.sum() < covered.sum():
+            parts = traits.h2_in(inside) * covered.sum() / inside.sum()
+            yield (
+                column.name,
+                [float(p / w) if w else None for p, w in zip(parts, whole, strict=True)],
+            )
 
 
 def _means(truth: Sequence[Row]) -> Row:

@@ -1,0 +1,192 @@
+"""What a study is to run: cohorts x scenarios x views x methods x replicates."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from herit.core.errors import InputError, examples
+from herit.core.settings import GenotypeInput, Location, ModelOptions
+from herit.models.catalogue import find_models
+from herit.study.settings import GenomeOptions, MethodOptions, TraitOptions
+from herit.study.tables import Section, as_keys
+
+KINDS = ("cohorts", "scenarios", "methods")
+FIGURES = ("methods", "scenarios", "spectrum", "bias")
+SIMULATED_VIEWS = ("sequence", "array", "imputed")
+DEFAULT_REPLICATES = 100
+
+
+@dataclass(frozen=True)
+class OwnGenotypes:
+    """A user's cohort. Traits are simulated on the first of its views."""
+
+    views: Mapping[str, GenotypeInput]
+    annot: tuple[Location, ...] = ()
+
+
+Cohort = GenomeOptions | OwnGenotypes
+
+
+class Cell(NamedTuple):
+    """One method on one view of one cohort, for one kind of trait."""
+
+    cohort: str
+    scenario: str
+    view: str
+    method: str
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every combination of some cohorts, scenarios, views and methods, and the plots of them."""
+
+    title: str
+    cells: tuple[Cell, ...]
+    replicates: int
+    figures: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Study:
+    source: Path
+    seed: int
+    cohorts: Mapping[str, Cohort]
+    scenarios: Mapping[str, TraitOptions]
+    methods: Mapping[str, MethodOptions]
+    grids: Mapping[str, Grid]
+
+    def replicates(self) -> dict[Cell, int]:
+        """How many each cell needs. Grids that share a cell share its fits."""
+        needed: dict[Cell, int] = {}
+        for grid in self.grids.values():
+            for cell in grid.cells:
+                needed[cell] = max(needed.get(cell, 0), grid.replicates)
+        return needed
+
+    def seed_of(self, *names: str) -> int:
+        """A seed that depends on names, so that no other entry of the file can change it."""
+        return int(digest(self.seed, names)[:8], 16)
+
+
+def digest(*parts: Any) -> str:
+    """A short name for some settings."""
+    text = json.dumps(parts, default=lambda part: getattr(part, "__dict__", None) or str(part))
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def view_names(cohort: Cohort) -> tuple[str, ...]:
+    if isinstance(cohort, OwnGenotypes):
+        return tuple(cohort.views)
+    return SIMULATED_VIEWS if cohort.panel else SIMULATED_VIEWS[:2]
+
+
+def read_study(
+    path: Path,
+    size: str | None = None,
+    grids: Sequence[str] = (),
+    replicates: int | None = None,
+    seed: int | None = None,
+) -> Study:
+    """A study's file, at one of its sizes, and with only the named `grids` if there are any."""
+    file = Section.read(path)
+    sizes = file.sections("sizes")
+    if size is not None and size not in sizes:
+        cure = f"Choose from {examples(sizes, 10)}" if sizes else "Add that table"
+        raise file.error(f"it has no [sizes.{size}]. {cure}.")
+    file = file.without("sizes").under(sizes[size].values if size else {})
+    file.allow(("seed", "replicates", "defaults", *KINDS, "grids", "sizes"))
+    defaults = file.section("defaults")
+    defaults.allow(KINDS)
+    cohorts, scenarios, methods = (
+        {name: own.over(defaults.section(kind).values) for name, own in file.sections(kind).items()}
+        for kind in KINDS
+    )
+    for kind, entries in zip(KINDS, (cohorts, scenarios, methods), strict=True):
+        if not entries:
+            raise file.error(f"it has no {kind}. Add a table [{kind}.NAME].")
+    study = Study(
+        path,
+        file.count("seed", 1, 0) if seed is None else seed,
+        {name: _cohort(own) for name, own in cohorts.items()},
+        {name: own.settings(TraitOptions) for name, own in scenarios.items()},
+        {name: _method(own) for name, own in methods.items()},
+        {},
+    )
+    sections = file.sections("grids") or {"all": Section(path, "", {})}
+    if unknown := [name for name in grids if name not in sections]:
+        raise InputError(f"--grid {unknown[0]}: {path} has only {examples(sections, 20)}.")
+    usual = file.count("replicates", DEFAULT_REPLICATES, 1)
+    made = {name: _grid(own, study, usual) for name, own in sections.items()}
+    return replace(
+        study,
+        grids={
+            name: replace(grid, replicates=replicates or grid.replicates)
+            for name, grid in made.items()
+            if name in (grids or made)
+        },
+    )
+
+
+def _cohort(section: Section) -> Cohort:
+    named = any(key in section.values for key in ("bfile", "pfile", "bgen", "vcf"))
+    if "views" not in section.values and not named:
+        return section.settings(GenomeOptions)
+    annot = Section(section.path, section.place, {"annot": section.values.get("annot", [])})
+    shared = section.without("annot", "views")
+    views = {name: own.over(shared.values) for name, own in section.sections("views").items()}
+    inputs = {
+        name: own.settings(GenotypeInput) for name, own in (views or {"given": shared}).items()
+    }
+    return OwnGenotypes(inputs, annot.settings(ModelOptions).annot)
+
+
+def _method(section: Section) -> MethodOptions:
+    method = section.settings(MethodOptions)
+    try:
+        model = find_models([method.model] if method.model else [])[0]
+    except InputError as error:
+        raise section.error(as_keys(str(error))) from None
+    if method.estimator == "ldsc" and (model.fits_alpha or model.one_of):
+        raise section.error(
+            f"{model.name} is a family of models, and ldsc has no likelihood to pick one by. Use "
+            'estimator = "sumher", with solver = "wls" for the same regression.'
+        )
+    return replace(method, model=model.name)
+
+
+def _grid(section: Section, study: Study, replicates: int) -> Grid:
+    section.allow(("title", *KINDS, "views", "replicates", "figures"))
+    cells = tuple(_cells(section, study))
+    if not cells:
+        raise section.error("one of its lists is empty. Fill it, or leave it out to get all.")
+    for cell in cells:
+        method, views = study.methods[cell.method], view_names(study.cohorts[cell.cohort])
+        if method.estimator == "pcgc" and study.scenarios[cell.scenario].prevalence is None:
+            raise section.error(
+                f"{cell.method} is PCGC, and the scenario {cell.scenario} has no prevalence. Give "
+                "PCGC a grid of its own, with binary traits."
+            )
+        if method.ld_view not in (None, *views):
+            raise section.error(
+                f"{cell.method} has ld_view {method.ld_view}, and the cohort {cell.cohort} has "
+                f"only {examples(views, 10)}."
+            )
+    figures = section.names("figures", FIGURES, FIGURES)
+    return Grid(
+        section.text("title", ""), cells, section.count("replicates", replicates, 1), figures
+    )
+
+
+def _cells(section: Section, study: Study) -> Iterator[Cell]:
+    scenarios = section.names("scenarios", study.scenarios, study.scenarios)
+    methods = section.names("methods", study.methods, study.methods)
+    for cohort in section.names("cohorts", study.cohorts, study.cohorts):
+        known = view_names(study.cohorts[cohort])
+        for view, scenario, method in product(
+            section.names("views", known, known), scenarios, methods
+        ):
+            yield Cell(cohort, scenario, view, method)

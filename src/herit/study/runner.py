@@ -1,0 +1,207 @@
+"""Runs a study: each panel is built once, and its batches go to worker processes.
+
+A batch is saved under a digest of all that it depends on. So a study resumes after a kill, and a
+changed setting or file redoes just the batches that it touches. Workers are processes because
+SciPy's LAPACK holds Python's lock.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from joblib import Parallel, delayed, parallel_config
+
+from herit.core.errors import InputError, counted
+from herit.core.executor import Executor, spans
+from herit.core.genotypes import Genotypes
+from herit.core.settings import Location, Settings
+from herit.core.version import VERSION
+from herit.formats.genotypes import open_genotypes
+from herit.formats.output import atomic
+from herit.models.facts import FOR_SUMMARY_STATISTICS
+from herit.study.batches import Batch, Saved, observed, read_batch, true_sets
+from herit.study.cohort import OpenCohort
+from herit.study.estimators import SERIAL, Panel, panel_key, panel_of
+from herit.study.genomes import Genomes, simulate_genomes
+from herit.study.imputation import chosen_imputer
+from herit.study.plan import Cell, OwnGenotypes, Study, digest
+from herit.study.tables import as_keys
+from herit.study.traits import TraitModel, Traits
+
+REPLICATES_PER_BATCH = 20
+KEPT_TRAIT_BYTES = 2**28
+WORKER_BYTES = 2**28
+MOST_CHROMOSOMES = 100
+
+
+class Piece(NamedTuple):
+    """A batch before it is prepared."""
+
+    cell: Cell
+    replicates: range
+    path: Path
+
+
+@dataclass
+class Runner:
+    """`folder` holds the saved batches and the simulated genomes."""
+
+    study: Study
+    folder: Path
+    executor: Executor
+    notes: list[str] = field(default_factory=list)
+    _own: dict[str, dict[str, Genotypes]] = field(default_factory=dict)
+    _done: int = 0
+    _total: int = 0
+
+    def run(self) -> dict[Cell, list[Saved]]:
+        """Every cell's batches, in order."""
+        self.folder.mkdir(exist_ok=True)
+        pieces = list(self._pieces())
+        waiting = [piece for piece in pieces if read_batch(piece.path) is None]
+        self._total = len(waiting)
+        self._note_reuse(pieces, waiting)
+        for name, own in _grouped(waiting, lambda piece: piece.cell.cohort).items():
+            self._run_cohort(name, own)
+        found: dict[Cell, list[Saved]] = {}
+        for piece in pieces:
+            if (saved := read_batch(piece.path)) is None:
+                raise InputError(f"{piece.path}: it vanished during the run. Run the study again.")
+            found.setdefault(piece.cell, []).append(saved)
+        return found
+
+    def _pieces(self) -> Iterator[Piece]:
+        study, needed = self.study, self.study.replicates()
+        cohorts = {name: self._identity(name) for name in dict.fromkeys(c.cohort for c in needed)}
+        for cell, count in needed.items():
+            groups = study.scenarios[cell.scenario], study.methods[cell.method]
+            seed = study.seed_of(cell.cohort, cell.scenario)
+            key = cohorts[cell.cohort], seed, cell.view, groups, list(map(_files, groups))
+            for span in spans(count, REPLICATES_PER_BATCH):
+                path = self.folder / f"{digest(key, span.start, span.stop)}.json"
+                yield Piece(cell, range(count)[span], path)
+
+    def _identity(self, name: str) -> str:
+        """A digest of a cohort's data. A user's genotypes are opened, and so checked, here."""
+        cohort = self.study.cohorts[name]
+        if not isinstance(cohort, OwnGenotypes):
+            with self._blamed(f"cohorts.{name}"):
+                imputer = chosen_imputer(cohort)
+            self.notes += [f"{name}: {note}" for note in Genomes("", imputer).notes]
+            return digest(
+                VERSION, replace(cohort, imputer="auto"), imputer, self.study.seed_of(name)
+            )
+        with self._blamed(f"cohorts.{name}"):
+            views = {view: open_genotypes(on, self.executor) for view, on in cohort.views.items()}
+        self._own[name] = views
+        self.notes += [note for view in views.values() for note in view.notes]
+        files = [*cohort.annot, *(path for view in views.values() for path in view.paths)]
+        return digest(VERSION, cohort, _stamps(files), list(map(_files, cohort.views.values())))
+
+    def _note_reuse(self, pieces: Sequence[Piece], waiting: Sequence[Piece]) -> None:
+        if reused := len(pieces) - len(waiting):
+            self.notes.append(f"{self.folder}: {reused:,} of {len(pieces):,} batches were saved")
+        if other := {*self.folder.glob("[!.]*.json")} - {piece.path for piece in pieces}:
+            self.notes.append(
+                f"{self.folder}: {counted(len(other), 'batch', 'batches')} from other settings or "
+                "files went unused"
+            )
+
+    def _open(self, name: str) -> OpenCohort:
+        cohort = self.study.cohorts[name]
+        if isinstance(cohort, OwnGenotypes):
+            return OpenCohort(self._own[name], cohort.annot, self.executor)
+        folder = self.folder / f"genomes-{self._identity(name)}"
+        if not folder.is_dir():
+            with atomic(folder) as draft:
+                draft.mkdir()
+                simulate_genomes(cohort, self.study.seed_of(name), draft / "sim", self.executor)
+        genomes = Genomes(folder / "sim", chosen_imputer(cohort))
+        views = {view: genomes.open(view, self.executor) for view in genomes.views}
+        return OpenCohort(views, (genomes.annot,), self.executor)
+
+    def _run_cohort(self, name: str, pieces: Sequence[Piece]) -> None:
+        with self._blamed(f"cohorts.{name}"):
+            cohort = self._open(name)
+        models = {}
+        for scenario in dict.fromkeys(piece.cell.scenario for piece in pieces):
+            options = self.study.scenarios[scenario]
+            with self._blamed(f"scenarios.{scenario}", name):
+                facts = cohort.facts(None, options, FOR_SUMMARY_STATISTICS)
+                models[scenario] = TraitModel.on(facts, options)
+        each = 16 * (max(model.n_causal for model in models.values()) + cohort.first.n_people)
+
+        @lru_cache(KEPT_TRAIT_BYTES // (each * REPLICATES_PER_BATCH))
+        def draw(scenario: str, replicates: range) -> Traits:
+            with SERIAL.blas():
+                return models[scenario].draw(replicates, self.study.seed_of(name, scenario), SERIAL)
+
+        methods = self.study.methods
+        shared = _grouped(pieces, lambda p: (p.cell.view, panel_key(methods[p.cell.method])))
+        for own in shared.values():
+            with self._blamed(f"methods.{own[0].cell.method}", name):
+                self._run_panel(cohort, own, draw)
+
+    def _run_panel(
+        self, cohort: OpenCohort, pieces: Sequence[Piece], draw: Callable[[str, range], Traits]
+    ) -> None:
+        methods = {piece.cell.method: self.study.methods[piece.cell.method] for piece in pieces}
+        first = next(iter(methods.values()))
+        panel = panel_of(cohort, pieces[0].cell.view, first)
+        causal = cohort.facts(None, first, FOR_SUMMARY_STATISTICS)
+        sets = true_sets(panel.family, causal, panel.h2_maf)
+        seen = {
+            n: (cohort.components(m.pcs), cohort.unrelated(m.grm_cutoff))
+            for n, m in methods.items()
+        }
+
+        def prepared(piece: Piece) -> Batch:
+            traits, name = draw(piece.cell.scenario, piece.replicates), piece.cell.method
+            truth = {label: traits.h2_in(snps) for label, snps in sets.items()}
+            phenotypes = observed(traits, *seen[name])
+            return Batch(piece.path, panel, methods[name], piece.replicates[0], phenotypes, truth)
+
+        # Large arrays reach the workers as one mapped file, so all share a copy of the GRMs.
+        with parallel_config("loky", inner_max_num_threads=1):
+            pool = Parallel(
+                self._workers(panel), return_as="generator", mmap_mode="c", batch_size=1
+            )
+            for _ in pool(delayed(Batch.run)(prepared(piece)) for piece in pieces):
+                self._done += 1
+                self.executor.report("Fitting batches", self._done, self._total)
+
+    def _workers(self, panel: Panel) -> int:
+        """As many as there are threads, and room for in half of the memory."""
+        self.executor.require_memory(panel.worker_bytes, "One fit", "Use fewer people.")
+        room = self.executor.memory_limit() / 2 // (panel.worker_bytes + WORKER_BYTES)
+        return max(1, min(self.executor.threads, int(room)))
+
+    @contextmanager
+    def _blamed(self, place: str, cohort: str | None = None) -> Iterator[None]:
+        """Say which entry of the study's file a fault comes from."""
+        try:
+            yield
+        except InputError as error:
+            where = f"{self.study.source}, [{place}]" + (f" on {cohort}" if cohort else "")
+            raise InputError(f"{where}: {as_keys(str(error))}") from None
+
+
+def _grouped(pieces: Iterable[Piece], key: Callable[[Piece], Any]) -> dict[Any, list[Piece]]:
+    groups: dict[Any, list[Piece]] = {}
+    for piece in pieces:
+        groups.setdefault(key(piece), []).append(piece)
+    return groups
+
+
+def _files(settings: Settings) -> list[tuple[str, int, int]]:
+    return _stamps(settings.files())
+
+
+def _stamps(patterns: Iterable[Location]) -> list[tuple[str, int, int]]:
+    """The size and time of each file, with `@` standing for any chromosome."""
+    names = {str(p).replace("@", str(chrom)) for p in patterns for chrom in range(MOST_CHROMOSOMES)}
+    found = {name: Path(name).stat() for name in sorted(names) if Path(name).is_file()}
+    return [(name, status.st_size, status.st_mtime_ns) for name, status in found.items()]

@@ -1,0 +1,149 @@
+"""A study's tables: from each replicate's fit to bias, standard errors and coverage."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from herit.core.arrays import Vector
+from herit.core.fit import Row
+from herit.individual.estimates import Z_95
+from herit.study.batches import Saved
+from herit.study.plan import Cell, Grid, Study
+from herit.study.settings import MethodOptions
+
+Found = Mapping[Cell, Sequence[Saved]]
+
+
+def replicate_rows(found: Found) -> list[Row]:
+    """A row per fit."""
+    return [cell._asdict() | row for cell in found for row in _rows(found[cell], "replicates")]
+
+
+def cell_rows(study: Study, found: Found) -> Iterator[Row]:
+    """A row per grid and cell. Failed fits are counted, and are in no mean.
+
+    `bias` is from `truth`, the h2 of the SNPs that the method claims to cover, and `total_bias`
+    from the whole simulated h2.
+    """
+    for name, grid in study.grids.items():
+        for cell in grid.cells:
+            tried = _rows(found[cell], "replicates", grid.replicates)
+            rows, h2 = [r for r in tried if r["h2"] is not None], study.scenarios[cell.scenario].h2
+            values = _statistics(rows)
+            yield {
+                "grid": name,
+                **cell._asdict(),
+                "replicates": len(tried),
+                "failures": len(tried) - len(rows),
+                "simulated_h2": h2,
+                **values,
+                "total_bias": None if values["mean"] is None else values["mean"] - h2,
+                **{key: _mean(_column(rows, key)) for key in ("logl", "intercept", "alpha", "n")},
+                **_logl_gain(study, grid, cell, found),
+            }
+
+
+def component_rows(study: Study, found: Found) -> Iterator[Row]:
+    """The same for each MAF bin or annotation of a model."""
+    for name, grid in study.grids.items():
+        for cell in grid.cells:
+            rows = _rows(found[cell], "components", grid.replicates)
+            for part in dict.fromkeys(row["component"] for row in rows):
+                own = [row for row in rows if row["component"] == part]
+                yield {"grid": name, **cell._asdict(), "component": part, **_statistics(own)}
+
+
+def method_rows(cells: Sequence[Row]) -> Iterator[Row]:
+    """A row per grid, view and method: means over the cohorts and scenarios."""
+
+    def key(row: Row) -> tuple[str, str, str]:
+        return row["grid"], row["view"], row["method"]
+
+    order = {own: at for at, own in enumerate(dict.fromkeys(map(key, cells)))}
+    for (grid, view, method), group in groupby(sorted(cells, key=lambda r: order[key(r)]), key):
+        rows = list(group)
+        biases, errors = np.abs(_column(rows, "total_bias")), _column(rows, "mean_mc_se")
+        yield {
+            "grid": grid,
+            "view": view,
+            "method": method,
+            "cells": len(rows),
+            "absolute_bias": _mean(biases),
+            "absolute_bias_mc_se": np.linalg.norm(errors) / len(errors) if len(errors) else None,
+            # What an unbiased method would show, since noise alone makes |bias| positive.
+            "absolute_bias_floor": _mean(errors * np.sqrt(2 / np.pi)),
+            "largest_absolute_bias": float(biases.max()) if len(biases) else None,
+            **{
+                n: _mean(_column(rows, n))
+                for n in ("empirical_se", "reported_se", "rmse", "coverage")
+            },
+            "failures": sum(row["failures"] for row in rows),
+        }
+
+
+def _rows(batches: Sequence[Saved], table: str, most: float = np.inf) -> list[Row]:
+    return [row for batch in batches for row in batch[table] if row["replicate"] <= most]
+
+
+def _statistics(rows: Sequence[Row]) -> dict[str, float | None]:
+    estimates = _column(rows, "h2")
+    errors = np.array([row["h2"] - row["truth"] for row in rows if row["truth"] is not None])
+    covered = [
+        _covers(row) for row in rows if row["truth"] is not None and row["h2_se"] is not None
+    ]
+    return {
+        "truth": _mean(_column(rows, "truth")),
+        "mean": _mean(estimates),
+        "mean_mc_se": _standard_error(estimates),
+        "bias": _mean(errors),
+        "bias_mc_se": _standard_error(errors),
+        "empirical_se": _sd(errors if len(errors) else estimates),
+        "reported_se": _mean(_column(rows, "h2_se")),
+        "rmse": float(np.sqrt(np.mean(errors**2))) if len(errors) else None,
+        "coverage": _mean(np.array(covered)),
+    }
+
+
+def _covers(row: Row) -> bool:
+    if row.get("h2_low") is None:
+        return abs(row["h2"] - row["truth"]) <= Z_95 * row["h2_se"]
+    return row["h2_low"] <= row["truth"] <= row["h2_high"]
+
+
+def _logl_gain(study: Study, grid: Grid, cell: Cell, found: Found) -> Row:
+    """logl less that of the grid's first method on the same data, replicate by replicate."""
+    data = _likelihood_of(study.methods[cell.method])
+    first = next(c.method for c in grid.cells if _likelihood_of(study.methods[c.method]) == data)
+    pair = (
+        _rows(found[c], "replicates", grid.replicates) for c in (cell, cell._replace(method=first))
+    )
+    logls = [(own["logl"], other["logl"]) for own, other in zip(*pair, strict=True)]
+    gains = np.array([own - other for own, other in logls if None not in (own, other)])
+    return {
+        "logl_gain": _mean(gains),
+        "logl_gain_mc_se": _standard_error(gains),
+        "logl_gain_over": first if len(gains) else None,
+    }
+
+
+def _likelihood_of(method: MethodOptions) -> tuple[object, ...]:
+    """Likelihoods compare only where they are of the same data."""
+    snps = method.maf, method.ld_view, method.regression_maf, method.window_cm, method.window_kb
+    return method.estimator, method.pcs, method.grm_cutoff, None if method.on_grms else snps
+
+
+def _column(rows: Sequence[Row], name: str) -> Vector:
+    return np.array([row[name] for row in rows if row[name] is not None], np.float64)
+
+
+def _mean(values: Vector) -> float | None:
+    return float(values.mean()) if len(values) else None
+
+
+def _sd(values: Vector) -> float | None:
+    return float(values.std(ddof=1)) if len(values) > 1 else None
+
+
+def _standard_error(values: Vector) -> float | None:
+    return None if (sd := _sd(values)) is None else sd / len(values) ** 0.5

@@ -1,0 +1,119 @@
+"""`herit demo`: the whole tool on simulated data, with the truth beside the estimates."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from herit.core.fit import Fit, Results, Row
+from herit.core.settings import GenotypeInput, Location, ModelOptions
+from herit.formats.output import output_path
+from herit.individual.settings import PhenotypeInput
+from herit.report.files import result_suffixes
+from herit.report.terminal import with_se
+from herit.study.genomes import simulate_genomes
+from herit.study.settings import GenomeOptions, TraitOptions
+from herit.summary.settings import SumHerOptions
+from herit.workflows import panel
+from herit.workflows.greml import reml
+from herit.workflows.gwas import gwas
+from herit.workflows.run import Run, finish, prepare_output
+from herit.workflows.simulate import PHENO, simulate_phenotypes
+from herit.workflows.sumher import compare
+
+GENOMES = GenomeOptions(
+    people=2500, chromosomes=12, length_mb=2.5, mutation_rate=4e-9, maf=0.01, panel=0
+)
+TRAITS = 8
+# The truth is the model ldak+1fun: LDAK's, with more heritability in one annotation.
+TRUE_MODEL, ENRICHED = "ldak+1fun", "enhancer"
+TRAIT = TraitOptions(h2=0.5, causals=0, model="ldak+24fun", tau=("base=1", f"{ENRICHED}=6"))
+GREML_MODELS = ("gcta", "ldak")
+DATA = ".data"
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """The demo's files, and each trait's `h2`, `h2_all` and `enrichment`."""
+
+    genotypes: GenotypeInput
+    options: ModelOptions
+    phenotypes: PhenotypeInput
+    truth: Sequence[Row]
+
+
+def demo(out: Location, *, seed: int = 1, run: Run = Run()) -> Results:
+    """Simulate people and traits, rank the models on their GWAS, and fit GREML to the same people.
+
+    The simulated files stay in the folder `<out>.data`, for other commands to be tried on.
+    """
+    prepare_output(out, result_suffixes(["variants", "ranking", "concordance", "truth"]))
+    folder = output_path(out, DATA)
+    data = _simulate(folder, seed, run)
+    scans = gwas(data.genotypes, data.phenotypes, out=folder / "sim", run=run).written
+    # In a genome this small, ordinary loci explain over 1% of the variance.
+    every_locus = SumHerOptions(max_effect=1)
+    ranked = compare(
+        scans, data.genotypes, model_options=data.options, options=every_locus, run=run
+    )
+    greml = reml(data.phenotypes, data.genotypes, GREML_MODELS, data.options, run=run)
+    fits = (*ranked.fits, *greml.fits)
+    results = Results(
+        fits=fits,
+        notes=(*ranked.notes, *greml.notes),
+        settings={**ranked.settings, "seed": seed, "true_model": TRUE_MODEL},
+        tables={**ranked.tables, "truth": data.truth},
+        shown={**ranked.shown, _title(ranked): list(_beside_truth(fits, data.truth))},
+    )
+    return finish(results, out, run, [folder])
+
+
+def _simulate(folder: Path, seed: int, run: Run) -> Simulated:
+    prefix = folder / "sim"
+    prepare_output(prefix, [])
+    genomes = simulate_genomes(GENOMES, seed, prefix, run.executor)
+    genotypes = genomes.views["sequence"]
+    (weights,) = panel.weights(genotypes, out=prefix, run=run).written
+    trait = replace(TRAIT, annot=(genomes.annot,), weights=weights)
+    made = simulate_phenotypes(genotypes, trait, replicates=TRAITS, seed=seed, out=prefix, run=run)
+    return Simulated(
+        genotypes,
+        ModelOptions(annot=trait.annot, weights=weights),
+        PhenotypeInput(output_path(prefix, PHENO)),
+        made.tables["truth"],
+    )
+
+
+def _title(ranked: Results) -> str:
+    return (
+        f"The traits were simulated under {TRUE_MODEL} ({ENRICHED}), and AIC picks "
+        f"{ranked.tables['ranking'][0]['model']}.\nMeans over the {TRAITS} traits, with the SE of "
+        "each mean:"
+    )
+
+
+def _beside_truth(fits: Sequence[Fit], truth: Sequence[Row]) -> Iterator[Row]:
+    def true(name: str) -> float:
+        return float(np.mean([row[name] for row in truth]))
+
+    def of(method: str, model: str) -> list[Fit]:
+        return [f for f in fits if (f.method, f.model) == (method, model) and f.converged]
+
+    for method, models, what, name in (
+        ("sumher", (TRUE_MODEL, "gcta"), "h2 at MAF >= 0.05", "h2"),
+        ("reml", GREML_MODELS[::-1], "h2 of all SNPs", "h2_all"),
+    ):
+        for model in models:
+            yield _row(what, method, model, true(name), [fit.h2 for fit in of(method, model)])
+    parts = [c for fit in of("sumher", TRUE_MODEL) for c in fit.components if c.name == ENRICHED]
+    what, estimates = f"enrichment of {ENRICHED}", [part.enrichment for part in parts]
+    yield _row(what, "sumher", TRUE_MODEL, true(f"enrichment_{ENRICHED}"), estimates)
+
+
+def _row(what: str, method: str, model: str, truth: float, found: Sequence[float | None]) -> Row:
+    values = np.array([value for value in found if value is not None])
+    estimate = None
+    if len(values) > 1:
+        estimate = with_se(values.mean(), values.std(ddof=1) / len(values) ** 0.5)
+    return {"": what, "method": method, "model": model, "truth": truth, "estimate": estimate}

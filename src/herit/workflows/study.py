@@ -1,0 +1,129 @@
+"""`herit study`: which methods are biased, over a grid of scenarios."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from herit.core.errors import InputError, counted
+from herit.core.fit import Results, Row
+from herit.core.settings import Location
+from herit.formats.output import output_path, write_rows
+from herit.report.files import write_json
+from herit.report.terminal import with_se
+from herit.study import summaries
+from herit.study.plan import OwnGenotypes, Study, read_study
+from herit.workflows.grms import file_endings
+from herit.workflows.run import Run, prepare_output, settings_in_force
+
+PACKAGED = Path(summaries.__file__).with_name("packaged")
+TABLES = {
+    "cells": ".tsv",
+    "methods": ".methods.tsv",
+    "components": ".components.tsv",
+    "replicates": ".replicates.tsv",
+}
+FOLDER = ".cells"
+
+
+def study(
+    source: Location,
+    *,
+    out: Location,
+    size: str | None = None,
+    grids: Sequence[str] = (),
+    replicates: int | None = None,
+    seed: int | None = None,
+    run: Run = Run(),
+) -> Results:
+    """Run the study in a TOML file, or a packaged one by name.
+
+    The tables are `cells`, `methods`, `components` and `replicates`. Finished work is kept in the
+    folder `<out>.cells`, and a second call goes on from there.
+    """
+    from herit.study.runner import Runner
+
+    plan = read_study(_file(source), size, grids, replicates, seed)
+    endings = dict(zip(plan.grids, file_endings([f".{name}" for name in plan.grids]), strict=True))
+    figures = {
+        (n, kind): f"{endings[n]}.{kind}.png" for n, g in plan.grids.items() for kind in g.figures
+    }
+    prepare_output(out, [*TABLES.values(), *figures.values(), ".json", FOLDER], *_inputs(plan))
+    if (folder := output_path(out, FOLDER)).is_file():
+        raise InputError(f"{folder} is a file, and the study needs a folder. Choose another --out.")
+    runner = Runner(plan, folder, run.executor)
+    found = runner.run()
+    cells = list(summaries.cell_rows(plan, found))
+    tables = {
+        "cells": cells,
+        "methods": list(summaries.method_rows(cells)),
+        "components": list(summaries.component_rows(plan, found)),
+    }
+    of_panels = [
+        f"{cell.cohort}, {cell.view}: {note}" for cell in found for note in found[cell][0]["notes"]
+    ]
+    results = Results(
+        notes=tuple(dict.fromkeys([*runner.notes, *of_panels, *_failures(cells)])),
+        settings=settings_in_force(run, {"size": size}, _settings(plan)),
+        tables=tables,
+        shown={grid.title or name: _shown(name, cells) for name, grid in plan.grids.items()},
+    )
+    written = [write_json(results, output_path(out, ".json"), run.command)]
+    tables["replicates"] = summaries.replicate_rows(found)
+    written += [write_rows(output_path(out, TABLES[name]), rows) for name, rows in tables.items()]
+    for (name, kind), ending in figures.items():
+        from herit.report.study_plots import plot
+
+        own = ([row for row in tables[t] if row["grid"] == name] for t in ("cells", "components"))
+        if plot(kind, plan.grids[name].title, *own, path=(path := output_path(out, ending))):
+            written.append(path)
+        else:
+            path.unlink(missing_ok=True)  # or an earlier run's plot would pass for this one's
+    return replace(results, tables=tables, written=tuple(map(str, written)))
+
+
+def _file(source: Location) -> Path:
+    packaged = {path.stem: path for path in sorted(PACKAGED.glob("*.toml"))}
+    if Path(source).is_file():
+        return Path(source)
+    if str(source) not in packaged:
+        raise InputError(
+            f"{source}: there is no such file. Give a study's TOML file, or a packaged study: "
+            f"{', '.join(packaged)}."
+        )
+    return packaged[str(source)]
+
+
+def _inputs(plan: Study) -> Iterator[Location]:
+    yield plan.source
+    own = [cohort for cohort in plan.cohorts.values() if isinstance(cohort, OwnGenotypes)]
+    views = [view for cohort in own for view in cohort.views.values()]
+    for group in (*views, *plan.scenarios.values(), *plan.methods.values()):
+        yield from group.files()
+    yield from (path for cohort in own for path in cohort.annot)
+
+
+def _settings(plan: Study) -> Row:
+    grids = {name: {"replicates": grid.replicates} for name, grid in plan.grids.items()}
+    return asdict(replace(plan, grids={})) | {"grids": grids}
+
+
+def _failures(cells: Sequence[Row]) -> list[str]:
+    failed = [row for row in cells if row["failures"]]
+    if not failed:
+        return []
+    return [
+        f"Fits failed in {counted(len(failed), 'cell')}, whose means are over the others. The "
+        "replicates' table gives each cause"
+    ]
+
+
+def _shown(grid: str, cells: Sequence[Row]) -> list[Row]:
+    """Each method's mean estimate (Monte Carlo SE), with a column for each scenario."""
+    lines: dict[tuple[str, ...], dict[str, object]] = {}
+    for row in (row for row in cells if row["grid"] == grid):
+        names = {key: row[key] for key in ("cohort", "view", "method")}
+        line = lines.setdefault(tuple(names.values()), names)
+        label = f"{row['scenario']} ({row['simulated_h2']:g})"
+        line[label] = with_se(row["mean"], row["mean_mc_se"]) or "failed"
+        line["failures"] = (line.pop("failures", None) or 0) + row["failures"] or None  # type: ignore[operator]
+    return list(lines.values())
