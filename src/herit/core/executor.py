@@ -2,15 +2,17 @@
 
 import os
 import resource
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from herit.core.errors import InputError
 
@@ -47,6 +49,16 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def _limited(threads: int) -> AbstractContextManager[object]:
+    return _pools(len(sys.modules)).limit(limits=threads)
+
+
+@lru_cache(1)
+def _pools(_imported: int) -> ThreadpoolController:
+    """Finding the loaded libraries takes milliseconds, and only an import can add one."""
+    return ThreadpoolController()
+
+
 @dataclass(frozen=True)
 class Executor:
     """Runs independent tasks on threads.
@@ -78,7 +90,7 @@ class Executor:
             return
         # One pool at a time: BLAS stays serial inside ours. Only a few tasks run ahead of the
         # consumer, which bounds the memory that their results hold.
-        with threadpool_limits(1), ThreadPoolExecutor(self.threads) as pool:
+        with _limited(1), ThreadPoolExecutor(self.threads) as pool:
             running: deque[Future[Result]] = deque()
             try:
                 for task in tasks:
@@ -96,7 +108,7 @@ class Executor:
 
     def blas(self) -> AbstractContextManager[object]:
         """Hands all our threads to BLAS, for one large matrix operation."""
-        return threadpool_limits(self.threads)
+        return _limited(self.threads)
 
     def report(self, label: str | None, done: int, total: int) -> None:
         """Tell the progress callback how far a labelled step has come."""
