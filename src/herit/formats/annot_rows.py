@@ -53,18 +53,27 @@ def _joined(keys: pl.DataFrame, values: pl.DataFrame, listed: pl.DataFrame) -> I
         rounds += [[*where, "alleles"], where] if "a1" in keys else [where]
     found = np.full(listed.height, -1)
     for on in rounds:
-        pairs = _unique(snps, on).join(_unique(rows, on), on)
+        snp, row = _unique(snps, on).join(_unique(rows, on), "key").drop("key")
         if "id" in keys and not {"id", "name"} & set(on):
-            pairs = pairs.filter((pl.col("id") == NO_ID) | (pl.col("id_right") == NO_ID))
-        found[pairs["snp"].to_numpy()] = pairs["row"].to_numpy()
-        snps, rows = snps.join(pairs, "snp", "anti"), rows.join(pairs, "row", "anti")
-        if snps.is_empty() or rows.is_empty():
+            unnamed = (snps["id"][snp] == NO_ID) | (rows["id"][row] == NO_ID)
+            snp, row = snp.filter(unnamed), row.filter(unnamed)
+        found[snps["snp"][snp].to_numpy()] = rows["row"][row].to_numpy()
+        if len(snp) in (snps.height, rows.height):
             return found
-    return _with_ties(found, snps.sort("snp"), rows.sort("row"), plain, values)
+        snps, rows = _without(snps, snp), _without(rows, row)
+    return _with_ties(found, snps, rows, plain, values)
 
 
 def _unique(frame: pl.DataFrame, on: list[str]) -> pl.DataFrame:
-    return frame.filter(frame.select(on).is_unique())
+    """The rows whose key no other has. A 64-bit hash stands for it, at a fraction of the memory."""
+    keys = frame.select(on).hash_rows().alias("key")
+    ordered = np.sort(keys.to_numpy())
+    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+    return keys.to_frame().with_row_index().filter(~pl.col("key").is_in(repeated.implode()))
+
+
+def _without(frame: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    return frame.filter(np.bincount(rows.to_numpy(), minlength=frame.height) == 0)
 
 
 def _with_ties(

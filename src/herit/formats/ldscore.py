@@ -1,6 +1,5 @@
 """LDSC's files: scores in `.l2.ldscore.gz`, counts in `.l2.M` and `.l2.M_5_50`, and `.frq`."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -37,11 +36,12 @@ class Prefix:
     def of(cls, given: Location, per_chromosome: bool, chromosomes: Sequence[int]) -> "Prefix":
         """As LDSC reads a flag: a chromosome's number follows the prefix, unless it has `@`."""
         pattern = re.sub(r"(\.l2\.ldscore|\.frq)(\.gz|\.bz2)?$", "", str(given))
-        if per_chromosome and "@" not in Path(pattern).name:
+        if per_chromosome and "@" not in pattern:
             # A `Path` loses the slash at the end of a folder's name.
-            folder = Path(pattern).is_dir() and not chromosomes_on_disk(pattern + "@", ".l2.M_5_50")
-            pattern = pattern.rstrip(os.sep) + os.sep if folder else pattern
-            pattern += "" if chromosomes_on_disk(pattern, COMMON_COUNTS) else "@"
+            folder = Path(pattern).is_dir() and not chromosomes_on_disk(
+                pattern + "@", COMMON_COUNTS
+            )
+            pattern = str(Path(pattern) / "@") if folder else pattern + "@"
         return cls(pattern, tuple(chromosomes))
 
     def has(self, ending: str) -> bool:
@@ -171,17 +171,15 @@ def maf_as_counted(genotypes: Genotypes) -> Vector:
 
 def write_scores(
     out: Location, parts: Iterable[pl.DataFrame], decimals: int, counts: Vector, common: Vector
-) -> list[Path]:
+) -> None:
     """Write scores as they arrive, and the sums of their annotations over all and common SNPs."""
-    written = [write_frames(output_path(out, SCORES + ".gz"), parts, float_precision=decimals)]
+    write_frames(output_path(out, SCORES + ".gz"), parts, float_precision=decimals)
     for ending, sums in ((COUNTS, counts), (COMMON_COUNTS, common)):
-        with atomic(path := output_path(out, ending)) as draft:
+        with atomic(output_path(out, ending)) as draft:
             draft.write_text("\t".join(f"{value:.9g}" for value in sums) + "\n")
-        written.append(path)
-    return written
 
 
-def write_overlap(out: Location, genotypes: Genotypes, parts: Iterable[pl.DataFrame]) -> list[Path]:
+def write_overlap(out: Location, genotypes: Genotypes, parts: Iterable[pl.DataFrame]) -> None:
     """The `.annot.gz` and `.frq` files for `--overlap-annot`. `parts` hold the annotations."""
 
     def rows() -> Iterator[pl.DataFrame]:
@@ -191,8 +189,6 @@ def write_overlap(out: Location, genotypes: Genotypes, parts: Iterable[pl.DataFr
             yield own.select(CHR="chrom", BP="pos", SNP="name", CM="cm").hstack(part)
             start += part.height
 
+    write_frames(output_path(out, ANNOTATIONS + ".gz"), rows())
     frequencies = genotypes.snps.select(CHR="chrom", SNP="name", MAF=maf_as_counted(genotypes))
-    return [
-        write_frames(output_path(out, ANNOTATIONS + ".gz"), rows()),
-        write_frame(output_path(out, FREQUENCIES), frequencies),
-    ]
+    write_frame(output_path(out, FREQUENCIES), frequencies)

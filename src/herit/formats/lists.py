@@ -13,6 +13,7 @@ from herit.core.genotypes import Genotypes
 from herit.core.settings import Location
 from herit.formats.chromosomes import chromosome_numbers
 from herit.formats.fileset import NO_FID
+from herit.formats.intervals import covered
 from herit.formats.table import Field, Table, is_number, open_table
 
 SNP_HEADERS = ("SNP", "RSID", "ID", "PREDICTOR", "SNPID", "MARKERNAME", "VARIANT_ID")
@@ -89,20 +90,13 @@ def people_in_list(path: Location, people: pl.DataFrame) -> Mask:
 
 def snps_in_regions(regions: Sequence[Location], snps: pl.DataFrame) -> Mask:
     """Which of `snps` lie in any region: `chr:from-to`, or a file of such three columns."""
-    chrom, pos = snps["chrom"].to_numpy(), snps["pos"].to_numpy()
-    inside = np.zeros(snps.height, bool)
-    by_chromosome: dict[int, list[tuple[int, int]]] = {}
+    rows = []
     for region in regions:
         for number, start, end in _regions(str(region)):
             if start > end:
                 raise InputError(f"--exclude-region {region}: {start} is after {end}. Swap them.")
-            by_chromosome.setdefault(number, []).append((start, end))
-    for number, bounds in by_chromosome.items():
-        starts, ends = np.sort(bounds, axis=0).T
-        own = np.flatnonzero(chrom == number)
-        # A SNP is in a region if more of them have started than have ended.
-        inside[own] = np.searchsorted(starts, pos[own], "right") > np.searchsorted(ends, pos[own])
-    return inside
+            rows.append((number, start, end))
+    return covered(snps, pl.DataFrame(rows, ["chrom", "start", "end"], orient="row"))
 
 
 def _regions(region: str) -> list[tuple[int, ...]]:

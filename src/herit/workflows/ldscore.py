@@ -60,11 +60,11 @@ def ldscore(
     plan = ScorePlan.of(facts, model, _printed(panel, print_snps, facts.notes))
     plans = _plans_by_prefix(plan, out)
     with_overlap = plan.plain and plan.header != ["L2"] and not _is_one_file(facts, plan)
+    suffixes = SUFFIXES + OVERLAP_SUFFIXES * with_overlap
     for prefix in plans:
-        suffixes = SUFFIXES + OVERLAP_SUFFIXES * with_overlap
         prepare_output(prefix, suffixes, genotypes, options, print_snps)
     totals = np.zeros(len(plan.names))
-    counts, scores, written = np.zeros((2, len(plan.names))), None, []
+    counts, scores = np.zeros((2, len(plan.names))), None
     for prefix, own in plans.items():
         sums, decimals = own.sums(run.executor)
         counts += sums
@@ -72,16 +72,16 @@ def ldscore(
         if prefix is None:
             scores = pl.concat(parts)
             continue
-        written += files.write_scores(prefix, parts, decimals, sums[0], sums[1])
+        files.write_scores(prefix, parts, decimals, sums[0], sums[1])
         if with_overlap:
-            written += files.write_overlap(prefix, own.genotypes, own.annotations())
+            files.write_overlap(prefix, own.genotypes, own.annotations())
     table = pl.DataFrame({"score": plan.header, "M": counts[0], "M_5_50": counts[1]})
     return ScoreResults(
         scores=scores,
         counts=table,
         notes=(*panel.notes, *facts.notes, *_notes(plan, facts, model, table)),
         shown=_shown(table, totals / plan.printed.sum(), plan),
-        written=tuple(map(str, written)),
+        written=() if out is None else tuple(f"{out}{suffix}" for suffix in suffixes),
     )
 
 

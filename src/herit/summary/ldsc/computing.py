@@ -60,6 +60,7 @@ class ScorePlan:
         plain = design.alpha == -1 and not factors & {WEIGHT, THIN, INFO}
         # A reader takes a column named base for that of every SNP alike, so others say whose it is.
         names = [c.name if plain else f"{c.name}.{model.name}" for c in design.columns]
+        names = ["_".join(name.split()) for name in names]  # LDSC parts columns at any space
         return cls(facts.genotypes, facts.columns([design]), names, plain, printed, facts.window)
 
     def select(self, snps: slice) -> "ScorePlan":

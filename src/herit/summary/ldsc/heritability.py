@@ -149,6 +149,11 @@ def _summary(trait: Regression, scores: LdScores, line: Line, free: bool) -> Lds
         notes.append("h2 is above 1. Check that N is right, and that the scores suit the GWAS")
     if fields.get("ratio", 0) < 0 and fields["intercept"] < 1 - 2 * fields["intercept_se"]:
         notes.append("the intercept is under 1, as after genomic control, which also lowers h2")
+    if 2 * len(trait.rows) < scores.snps.height:
+        notes.append(
+            f"it has {len(trait.rows) / scores.snps.height:.0%} of the SNPs that have scores, and "
+            "h2 is extrapolated from them to all that M counts"
+        )
     return LdscFit(
         trait=trait.trait,
         method="ldsc",

@@ -80,11 +80,6 @@ class LdScores:
         return None if self.base is None else round(self.counts[self.base])
 
 
-def names_scores(scores: ScoreInput) -> bool:
-    """Whether the settings name any LD scores."""
-    return bool(scores.ref_ld or scores.ref_ld_chr)
-
-
 def load_scores(
     scores: ScoreInput, executor: Executor, chromosomes: Sequence[int] = ()
 ) -> LdScores:
@@ -101,6 +96,10 @@ def load_scores(
             "Give the scores of the regression SNPs with each other, without annotations."
         )
     tables, notes = _on_shared_snps([*sets, weights], read, chromosomes)
+    if chromosomes and "@" not in source:
+        notes.append(
+            f"{source}: --chr picks the SNPs to fit, and h2 still covers all that M counts"
+        )
     u = tables.pop().scores.to_series().clip(lower_bound=1)
     headers = [table.scores.columns for table in tables]
 
@@ -215,7 +214,7 @@ def _columns(
         for spelled in header:
             # LDSC names a set's only score L2, whatever its annotation.
             lone = Path(str(prefix).replace("@", "")).name.strip("._") if number else "base"
-            name = overlap.names[len(found)] if overlap else re.sub("L2$", "", spelled) or lone
+            name = overlap.names[len(found)] if overlap else re.sub("[Ll]2$", "", spelled) or lone
             if not name or any(name == column.name for column in found):
                 name = f"{name or spelled}_{number}"
             found.append(ScoreColumn(name, f"{spelled}_{number}", number))
