@@ -12,11 +12,10 @@ from scipy.linalg import eigh, get_lapack_funcs, solve_triangular
 
 from herit.core.arrays import Matrix
 from herit.core.executor import Executor, spans
-from herit.individual.likelihood import DOUBLE_PRECISION_ROWS
+from herit.individual.likelihood import DOUBLE_PRECISION_ROWS, THREADS_FROM
 
 BANDWIDTH = 64
 PANEL_ROWS = 384
-THREADS_FROM = 1500  # rows
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def rotate(kinship: Matrix, basis: Matrix, y: Matrix, diagonal: bool, pool: Exec
         if not diagonal:
             band = _to_band(work, p, carried, pool)
     if diagonal:
-        with pool.blas():
+        with (pool if n >= THREADS_FROM else pool.serial()).blas():
             values, vectors = eigh(work[p:, p:], lower=False, driver="evd", check_finite=False)
             band, carried = values[None], vectors.T @ carried
     return Rotated(band, carried[:, : y.shape[1]], carried[:, y.shape[1] :], corner)

@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag, get_blas_funcs, get_lapack_funcs
+from scipy.linalg import block_diag
 
 from herit.core.arrays import Index, Matrix, Vector
-from herit.core.executor import Executor
-from herit.individual.likelihood import DOUBLE_PRECISION_ROWS, Point, null_variances
+from herit.core.executor import Executor, spans
+from herit.individual.likelihood import DOUBLE_PRECISION_ROWS, THREADS_FROM, Point, null_variances
+from herit.individual.sweep import PANEL_ROWS, Inverse, invert, subtract_product
 from herit.individual.terms import Terms
 
 PROBES = 15
-THREADS_FROM = 1000  # rows
 # Single precision serves while the mean of 1 / eigenvalue^2 of V is under this.
 WELL_CONDITIONED = 200
 
@@ -97,15 +97,14 @@ class DenseLikelihood:
     def _at(self, theta: Vector) -> Point | None:
         solver, n, kind = self.solver, len(self.y), self.precision
         vq, corner = (np.tensordot(theta, part, 1) for part in (solver.terms_q, solver.corners))
-        if (inverted := self._invert(theta, vq, corner)) is None:
+        if (inverse := self._invert(theta, vq, corner)) is None:
             return None
-        inverse, log_determinant, probes = inverted
-        (symm,) = get_blas_funcs(["symm"], [inverse])
 
         def times_p(columns: Matrix) -> Matrix:
-            with solver.executor.blas():
-                return symm(1, inverse.T, columns.astype(kind, copy=False).T, side=1).T
+            columns, panels = columns.astype(kind, copy=False), spans(n, PANEL_ROWS)
+            return np.vstack(list(solver.executor.map(lambda r: values[r] @ columns, panels)))
 
+        values, probes = inverse.values, solver.projected(inverse.draws)
         coupling = solver.projected(vq)
         solved = solver.projected(times_p(np.column_stack([self.y, coupling])).astype(np.float64))
         # A probe has the covariance that `Py` has in the model, so the average information of
@@ -121,12 +120,12 @@ class DenseLikelihood:
         averages = (averages + averages.transpose(0, 2, 1)) / 4
         py = u[:, 0].astype(np.float64)
         quadratics = py @ first[0]
-        traces = solver.terms.traces(inverse) - np.einsum("tii->t", solver.corners)
+        traces = solver.terms.traces(values) - np.einsum("tii->t", solver.corners)
         shift, covariance = coupling.T @ py, corner - coupling.T @ solved[:, 1:]
         point = Point(
             theta,
             # `2 y'u - u'Vu` is `y'Py` with only the square of the error in `u = Py`.
-            logl=-0.5 * float(log_determinant + 2 * self.y @ py - theta @ quadratics),
+            logl=-0.5 * float(inverse.log_determinant + 2 * self.y @ py - theta @ quadratics),
             gradient=(quadratics - traces) / 2,
             average=averages[0],
             expected=averages[1:].mean(0),
@@ -134,24 +133,14 @@ class DenseLikelihood:
         )
         return point if kind is np.float64 else replace(point, rounding=1e-6 * n, tolerance=1e-6)
 
-    def _invert(
-        self, theta: Vector, vq: Matrix, corner: Matrix
-    ) -> tuple[Matrix, float, Matrix] | None:
-        """The lower triangle of `P + QQ'`, `log|K'VK|`, and columns drawn from `N(0, P)`."""
+    def _invert(self, theta: Vector, vq: Matrix, corner: Matrix) -> Inverse | None:
+        """The inverse of `MVM + QQ'`, which is `V - Q H' - H Q'` for this `H`."""
         solver, kind = self.solver, self.precision
-        v = np.zeros((len(self.y),) * 2, kind)
-        solver.terms.combine(theta, v)
-        syr2k, trsm = get_blas_funcs(["syr2k", "trsm"], [v])
-        potrf, potri = get_lapack_funcs(["potrf", "potri"], [v])
         half = vq - solver.q @ (corner + np.eye(len(corner))) / 2
-        with solver.executor.blas():  # LAPACK sees `v.T`, and so an upper triangle
-            syr2k(-1, solver.q.astype(kind), half.astype(kind), 1, v.T, overwrite_c=1)
-            if potrf(v.T, overwrite_a=1, clean=0)[1]:
-                return None
-            log_determinant = 2 * float(np.log(v.diagonal(), dtype=np.float64).sum())
-            probes = trsm(1, v.T, solver.noise.astype(kind))
-            potri(v.T, overwrite_c=1)
-        return v, log_determinant, solver.projected(probes)
+        v = solver.terms.combine(theta, kind)
+        left, right = (np.hstack(pair, dtype=kind) for pair in ([solver.q, half], [half, solver.q]))
+        subtract_product(v, left, right, solver.executor)
+        return invert(v, solver.noise, solver.executor)
 
 
 def _inner(stack: Matrix) -> Matrix:

@@ -24,6 +24,7 @@ from herit.core.arrays import Matrix, Vector
 TRAIT_PAIRS = {1: ((0, 0),), 2: ((0, 0), (1, 1), (1, 0))}
 # Float32 halves the time, and GRMs are stored in it. Up to this many rows, time is no concern.
 DOUBLE_PRECISION_ROWS = 1500
+THREADS_FROM = 1200  # rows
 
 Adjustment = tuple[Vector, Matrix]
 """For one trait, `Q'y` less its generalised least-squares estimate, and the covariance of that

@@ -71,7 +71,7 @@ def fit_pcgc(
             slopes, threshold_variance = liability_slopes(y, risk, trait.prevalence or 0)
             sd = np.sqrt(risk * (1 - risk))
             z, basis = (y - risk) / sd, np.linalg.qr(sample.basis * sd[:, None])[0]
-            z *= np.sqrt(sample.degrees_of_freedom / (z @ z))
+            z *= np.sqrt(sample.degrees_of_freedom / len(z))  # as HE's, its variance is over n - p
             # In these units the coefficients are on the observed scale, as those of HE are.
             slopes *= np.sqrt(estimates.to_liability(trait, y) or 1)
             sums = pair_sums(

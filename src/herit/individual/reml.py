@@ -214,11 +214,12 @@ def effects(sample: Sample, at: int, adjustment: Adjustment) -> tuple[Effect, ..
     """`b = (X'V^-1 X)^-1 X'V^-1 y`, from its coordinates on the sample's basis."""
     (shift, covariance), scale = adjustment, float(sample.scales[at])
     to_effects = np.linalg.inv(np.triu(sample.basis.T @ sample.covariates))
-    values = to_effects @ (sample.basis.T @ sample.y[:, at] - scale * shift)
-    unit = Estimate(values, covariance)
-    errors = [None if (se := unit.se(row)) is None else scale * se for row in to_effects]
-    named = zip(sample.covariate_names, values.tolist(), errors, strict=True)
-    return tuple(Effect(sample.traits[at].name, *effect) for effect in named)
+    unit = Estimate(sample.basis.T @ sample.y[:, at] / scale - shift, covariance)
+    sizes = np.abs(to_effects).max(1).tolist()  # taken out, so that no square overflows
+    return tuple(
+        Effect(sample.traits[at].name, name, **with_se("effect", unit.total(row / s), scale * s))
+        for name, row, s in zip(sample.covariate_names, to_effects, sizes, strict=True)
+    )
 
 
 def _binary_notes(sample: Sample, at: int) -> list[str]:

@@ -16,7 +16,8 @@ from herit.individual.likelihood import Likelihood, Point
 
 MOST_STEPS = 150
 NEAR_THE_TOP = 2.0  # in logl
-LEAST_CURVATURE = 0.05  # of the observed information, as a share of the expected
+SHORT_STEP = 0.5  # in standard errors
+LEAST_CURVATURE = 0.02  # as a share of the expected information
 # The residual's expected information is half the sum of 1 / eigenvalue^2 of V.
 SINGULAR, NEARLY_SINGULAR = 1e9, 1e3
 
@@ -54,10 +55,14 @@ def climb(
     likelihood: Likelihood, point: Point, free: Mask, constrain: bool, reach: float = np.inf
 ) -> Summit:
     """Go uphill from `point`, in steps no longer than `reach`."""
-    radius, start = reach, point
+    radius, start, correction = reach, point, np.zeros_like(point.average)
     sharpest = SINGULAR + NEARLY_SINGULAR * _sharpness(start)
     for evaluations in range(MOST_STEPS):
-        model = Quadratic.around(point, free, constrain, scoring=point is start)
+        model = Quadratic.of(point, point.expected, free, constrain)
+        near = model.gain(model.step(np.inf)) < NEAR_THE_TOP
+        if near or point is not start:
+            information = _observed(point) + correction if near else point.average
+            model = Quadratic.of(point, information, free, constrain)
         step = model.step(np.inf)
         if model.gain(step) < point.tolerance:
             top = replace(point, theta=model.moved(step), logl=point.logl + model.gain(step))
@@ -66,16 +71,42 @@ def climb(
             break
         step = model.step(radius)
         trial, length = likelihood.at(model.moved(step)), float(np.linalg.norm(step))
-        gain = -np.inf if trial is None else trial.logl - point.logl
-        slack = 0 if trial is None else max(trial.rounding, point.rounding)
-        if gain + slack < 0.25 * model.gain(step):
+        ratio = -np.inf if trial is None else _gain(point, trial) / model.gain(step)
+        if ratio < 0.25:
             radius = length / 2.5
-        elif gain + slack > 0.75 * model.gain(step):
+        elif ratio > 0.75:
             radius = min(max(radius, 2.5 * length), reach)
-        if trial is not None and gain + slack > 0.05 * model.gain(step):
+        if trial is not None and length < SHORT_STEP:
+            correction = _corrected(correction, point, trial, free)
+        if trial is not None and ratio > 0.05:
             point = trial
     at_edge = _sharpness(point) > NEARLY_SINGULAR * _sharpness(start) or radius < 1e-7
     return Summit(point, evaluations, Failure.EDGE if at_edge else Failure.STEPS)
+
+
+def _gain(point: Point, trial: Point) -> float:
+    """The rise in logl. Where rounding would hide it, the trapezoid rule on gradients gives it."""
+    rise = trial.logl - point.logl
+    by_gradients = float((point.gradient + trial.gradient) @ (trial.theta - point.theta)) / 2
+    return by_gradients if abs(rise - by_gradients) < point.rounding + trial.rounding else rise
+
+
+def _observed(point: Point) -> Matrix:
+    """The average information is the mean of the observed and the expected."""
+    return 2 * point.average - point.expected
+
+
+def _corrected(correction: Matrix, point: Point, trial: Point, free: Mask) -> Matrix:
+    """Learn the error of the expected information from the change in the gradient (SR1)."""
+    step = trial.theta - point.theta
+    if not 0.5 < step @ trial.expected @ step / (step @ point.expected @ step) < 2:
+        return np.zeros_like(correction)  # the curvature itself has changed
+    information = (_observed(point) + _observed(trial)) / 2 + correction
+    error = (point.gradient - trial.gradient - information @ step) * free
+    size = np.linalg.norm(error[free] @ _inverse_root(point.expected[np.ix_(free, free)]))
+    if abs(error @ step) <= 0.1 * size * np.sqrt(step @ point.expected @ step):
+        return correction
+    return correction + np.outer(error, error) / (error @ step)
 
 
 def _sharpness(point: Point) -> float:
@@ -98,27 +129,19 @@ class Quadratic:
     curvature: Vector
 
     @classmethod
-    def around(cls, point: Point, free: Mask, constrain: bool, scoring: bool) -> "Quadratic":
-        expected, average = (m[np.ix_(free, free)] for m in (point.expected, point.average))
-        whiten = _inverse_root(expected)
-        curvature, axes = np.linalg.eigh(whiten.T @ average @ whiten)
+    def of(cls, point: Point, information: Matrix, free: Mask, constrain: bool) -> "Quadratic":
+        whiten = _inverse_root(point.expected[np.ix_(free, free)])
+        curvature, axes = np.linalg.eigh(whiten.T @ information[np.ix_(free, free)] @ whiten)
         axes = whiten @ axes
         slope = point.gradient[free] @ axes
-
-        def model(values: Vector) -> "Quadratic":
-            return cls(point.theta, free, constrain, axes, slope, values.clip(LEAST_CURVATURE))
-
-        fisher = model(np.ones(len(slope)))
-        if fisher.gain(fisher.step(np.inf)) < NEAR_THE_TOP:
-            return model(2 * curvature - 1)  # the average is that of the observed and the expected
-        return fisher if scoring else model(curvature)
+        return cls(point.theta, free, constrain, axes, slope, curvature.clip(LEAST_CURVATURE))
 
     def gain(self, step: Vector) -> float:
         return float(self.slope @ step - self.curvature @ step**2 / 2)
 
     def moved(self, step: Vector) -> Vector:
-        theta, change = self.theta.copy(), self.axes @ step
-        theta[self.free] += change
+        theta = self.theta.copy()
+        theta[self.free] += self.axes @ step
         if self.constrain:  # a variance that the step takes to its bound is exactly 0
             theta[theta < 1e-11 * np.abs(theta).max()] = 0
         return theta

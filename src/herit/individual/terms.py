@@ -1,7 +1,6 @@
 """The terms of `V = sum_t theta_t T_t` as blocks of GRMs, and the passes over them.
 
 The rows of `V` are the people of the first trait, and then those of the second if there is one.
-Only the lower triangle of `V`, or of its inverse, is ever filled or read.
 """
 
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from herit.core.arrays import Index, Matrix, Vector
 from herit.core.executor import Executor, spans
@@ -69,8 +69,9 @@ class Terms:
         ]
         self._tasks = [(b, rows) for b in self.blocks for rows, _ in b.tiles(VALUES_PER_TASK)]
 
-    def combine(self, theta: Vector, out: Matrix) -> None:
-        """Write the lower triangle of `V` into `out`, which holds zeros."""
+    def combine(self, theta: Vector, precision: DTypeLike) -> Matrix:
+        """The lower triangle of `V`."""
+        out = np.zeros((self.size, self.size), precision)
 
         def fill(task: tuple[Block, slice]) -> None:
             block, rows = task
@@ -79,13 +80,12 @@ class Terms:
                 part = weights[0] * block.grms[0][tile]
                 for weight, grm in zip(weights[1:], block.grms[1:], strict=True):
                     part += weight * grm[tile]
-                if block.on_diagonal:
-                    part[:, tile[0]] = np.tril(part[:, tile[0]])
                 out[block.rows, block.columns][tile] = part
 
         list(self.pool.map(fill, self._tasks))
         for block in self.blocks:
             out[block.rows, block.columns][block.same] += theta[block.numbers[-1]]
+        return out
 
     def times(self, columns: Matrix) -> Matrix:
         """`T_t columns`, as terms by rows by columns, in the precision of `columns`."""
@@ -107,21 +107,23 @@ class Terms:
             product[block.columns][others] = columns[block.rows][rows]
         return products
 
-    def traces(self, lower: Matrix) -> Vector:
-        """`tr(S T_t)`, for a symmetric `S` that is given with zeros above its diagonal."""
+    def traces(self, s: Matrix) -> Vector:
+        """`tr(S T_t)`, for a symmetric `S`."""
 
         def inner(task: tuple[Block, slice]) -> Vector:
             block, rows = task
             found = np.zeros(self.count)
             for tile in block.tiles(VALUES_IN_CACHE, rows):
-                part = lower[block.rows, block.columns][tile]
+                part = s[block.rows, block.columns][tile].copy()
+                if block.on_diagonal:
+                    part[:, tile[0]] = np.tril(part[:, tile[0]])
                 by_row = [np.vecdot(part, grm[tile]) for grm in block.grms]
                 found[block.numbers[:-1]] += np.sum(by_row, axis=1, dtype=np.float64)
             return found
 
         traces = 2 * np.sum(list(self.pool.map(inner, self._tasks)), axis=0)
         for block in self.blocks:
-            own = lower[block.rows, block.columns][block.same].astype(np.float64)
+            own = s[block.rows, block.columns][block.same].astype(np.float64)
             traces[block.numbers[-1]] = 2 * own.sum()
             if block.on_diagonal:
                 traces[block.numbers] -= [*(own @ grm.diagonal() for grm in block.grms), own.sum()]

@@ -1,0 +1,63 @@
+"""The inverse of a positive definite matrix, by sweeping blocks of pivots (Goodnight 1979).
+
+This takes the `n^3` operations of LAPACK's Cholesky factor and inverse, but as independent
+matrix multiplies on our own threads. So the result is the same on any number of them, and they do
+not spin waiting for each other, which slows LAPACK many times over on a busy machine.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from herit.core.arrays import Matrix
+from herit.core.executor import Executor, spans
+from herit.core.grm import mirror
+
+PIVOTS = 256
+PANEL_ROWS = 384
+
+
+@dataclass(frozen=True)
+class Inverse:
+    """`V^-1`, `log|V|`, and `draws` from `N(0, V^-1)`."""
+
+    values: Matrix
+    log_determinant: float
+    draws: Matrix
+
+
+def subtract_product(lower: Matrix, left: Matrix, right: Matrix, pool: Executor) -> None:
+    """Take `left right'` from the lower triangle. What lies above the diagonal is junk."""
+
+    def update(rows: slice) -> None:
+        lower[rows, : rows.stop] -= left[rows] @ right[: rows.stop].T
+
+    list(pool.map(update, spans(len(lower), PANEL_ROWS)[::-1]))
+
+
+def invert(v: Matrix, noise: Matrix, pool: Executor) -> Inverse | None:
+    """Invert in place the matrix whose lower triangle `v` holds, if it is positive definite.
+
+    The draws are `L^-T noise`, for standard normal `noise` and the Cholesky factor `L`.
+    """
+    log_determinant, draws = 0.0, np.zeros(noise.shape, v.dtype)
+    for block in spans(len(v), PIVOTS):
+        before, after = slice(block.start), slice(block.stop, None)
+        try:
+            root = np.linalg.cholesky(v[block, block].astype(np.float64))
+        except np.linalg.LinAlgError:
+            return None
+        log_determinant += 2 * float(np.log(root.diagonal()).sum())
+        whiten = solve_triangular(root, np.eye(len(root)), lower=True).T.astype(v.dtype)
+        column = np.vstack([v[block, before].T @ whiten, -whiten, v[after, block] @ whiten])
+        draws[: block.stop] -= column[: block.stop] @ noise[block].astype(v.dtype)
+        v[block, : block.stop] = v[after, block] = 0
+        subtract_product(v, column, column, pool)
+
+    def finish(rows: slice) -> None:
+        v[rows, : rows.stop] *= -1
+        mirror(v, rows)
+
+    list(pool.map(finish, spans(len(v), PANEL_ROWS)[::-1]))
+    return Inverse(v, log_determinant, draws)

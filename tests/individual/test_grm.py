@@ -1,0 +1,116 @@
+"""GRMs against their definition."""
+
+import numpy as np
+import polars as pl
+import pytest
+from reference import greml as twin
+
+from herit.core import packed
+from herit.core.errors import InputError
+from herit.core.executor import Executor
+from herit.core.grm import lower_triangle, symmetric
+from herit.core.settings import GenotypeInput, ModelOptions
+from herit.formats.genotypes import open_genotypes
+from herit.formats.plink import write_plink
+from herit.individual import gram, relatives
+from herit.individual.grm import kinship, model_grms
+
+
+@pytest.fixture(scope="module")
+def genotypes(toy):
+    return open_genotypes(GenotypeInput(bfile=toy), Executor())
+
+
+def small_pieces(monkeypatch, sparse_from):
+    sizes = {"PANEL_ROWS": 32, "TILE_COLUMNS": 50, "VALUES_PER_TASK": 2000}
+    for name, value in (sizes | {"MOST_ROWS_PER_BATCH": 70, "SPARSE_FROM": sparse_from}).items():
+        monkeypatch.setattr(gram, name, value)
+
+
+@pytest.mark.parametrize("sparse_from", [0, np.inf])
+@pytest.mark.parametrize("missing", [0, 0.05])
+def test_weighted_grm_equals_its_definition(tmp_path, monkeypatch, sparse_from, missing):
+    small_pieces(monkeypatch, sparse_from)
+    rng, m, n = np.random.default_rng(1), 400, 131
+    counts = rng.binomial(2, rng.beta(0.4, 0.4, (m, 1)), (m, n)).astype(float)
+    counts[rng.random((m, n)) < missing] = np.nan
+    if missing:
+        counts[:200, 0] = counts[200:, 1] = np.nan  # a pair with no SNP in common
+    ids = np.arange(m).astype(str)
+    snps = pl.DataFrame({"chrom": 1, "id": ids, "cm": 0, "pos": range(m), "a1": "A", "a2": "C"})
+    people = pl.DataFrame({"fid": "f", "iid": ids[:n]})
+    write_plink(tmp_path / "g", snps, people, [packed.pack(counts)])
+    opened = open_genotypes(GenotypeInput(bfile=tmp_path / "g"), Executor())
+    a = rng.exponential(size=opened.n_snps) * (rng.random(opened.n_snps) < 0.8)
+    values, divisor = twin.grm(counts[opened.snps["row"].to_numpy()], a)
+    made = kinship(opened, Executor(2), a)
+    np.testing.assert_allclose(made.values, values, atol=3e-6)
+    np.testing.assert_allclose(made.divisor, lower_triangle(divisor), rtol=1e-5)
+    np.testing.assert_array_equal(made.values, kinship(opened, Executor(1), a).values)
+
+
+def test_rows_that_turn_out_dense_are_summed_too(monkeypatch):
+    small_pieces(monkeypatch, 0)
+    rng = np.random.default_rng(2)
+    z = (rng.random((150, 60)) * (rng.random((150, 60)) < rng.random((150, 1)))).astype("f4")
+    total, means = gram.Gram(60, Executor()), z.mean(1, dtype=float)
+    total.add(lambda rows: (z[rows], means[rows]), np.arange(150), np.zeros(150))
+    expected = (z.T - means) @ (z.T - means).T
+    for rows, panel in total.drain():
+        below = np.tril(panel - expected[rows, : rows.stop], rows.start)
+        assert np.abs(below).max() < 2e-5
+
+
+def test_ten_million_snps_lose_no_accuracy(monkeypatch):
+    monkeypatch.setattr(gram, "SPARSE_FROM", np.inf)
+    z = np.random.default_rng(3).standard_normal((9973, 4), np.float32)
+    total, rows = gram.Gram(4, Executor(1)), np.arange(9973 * 1003)
+    total.add(lambda at: (z[at % 9973], np.zeros(len(at))), rows, np.ones(len(rows)))
+    ((_, panel),) = total.drain()
+    exact = z.T.astype(float) @ z / 9973
+    np.testing.assert_allclose(np.tril(panel) / len(rows), np.tril(exact), atol=1e-7)
+
+
+def test_alpha_and_annotations_come_from_the_catalogue(genotypes, data):
+    annot = data / "input" / "toy.annot.gz"
+    grms = model_grms(genotypes, "baseline", ModelOptions(annot=annot, alpha=-0.25))
+    column = pl.read_csv(annot, separator="\t")[grms[1].name].to_numpy()
+    a = column * (2 * genotypes.freq * (1 - genotypes.freq)) ** 0.75
+    expected, _ = twin.grm(genotypes.dosages(slice(None)).astype(float), a)
+    np.testing.assert_allclose(grms[1].values, expected, atol=5e-6)
+    assert grms[1].makeup.n_snps == column.sum()
+
+
+def test_bins_add_up_to_the_whole(genotypes):
+    grms = model_grms(genotypes, "gcta-ldms-i")
+    assert sum(grm.makeup.n_snps for grm in grms) == 4800
+    whole = kinship(genotypes, Executor()).values
+    np.testing.assert_allclose(relatives.pooled(grms), whole, atol=3e-6)
+
+
+def test_a_family_has_no_single_set_of_grms(genotypes):
+    with pytest.raises(InputError, match="family of 8"):
+        model_grms(genotypes, "gcta+alpha")
+
+
+def test_triangles_go_both_ways():
+    (grm,) = twin.random_grms(np.random.default_rng(4), 530, [5])
+    np.testing.assert_array_equal(symmetric(lower_triangle(grm.values), 530), grm.values)
+
+
+def test_unrelated_keeps_the_most_of_a_star_a_path_and_a_clique():
+    related = np.eye(13, dtype=np.float32)
+    pairs = [(0, 1), (0, 2), (0, 3), (4, 5), (5, 6), (6, 7), (7, 8), (9, 10), (9, 11), (10, 11)]
+    for i, j in pairs:
+        related[i, j] = related[j, i] = 0.5
+    kept = relatives.unrelated(related, 0.05)
+    assert np.flatnonzero(kept).tolist() == [1, 2, 3, 4, 6, 8, 9, 12]
+
+
+def test_relatives_are_counted_beyond_chance(genotypes):
+    (noise,) = twin.random_grms(np.random.default_rng(5), 500, [1000])
+    found = relatives.related_pairs(noise.values)
+    assert found.above == (np.tril(noise.values, -1) > 0.05).sum() > 5000
+    assert found.by_chance == pytest.approx(found.above, rel=0.05)
+    assert found.beyond_chance == 0
+    assert 40 <= relatives.related_pairs(kinship(genotypes, Executor()).values).beyond_chance < 55
