@@ -262,7 +262,7 @@ def test_bad_gene_sets_are_refused(tmp_path, panel):
         gene_sets(tmp_path, panel, "a.txt", "TP53\nBRCA1\nABC\n")
     with pytest.raises(InputError, match="line 2: each line needs a name of its own"):
         gene_sets(tmp_path, panel, "a.gmt", "a\t\tABC\na\t\tXIST\n")
-    with pytest.raises(InputError, match="go together"):
+    with pytest.raises(InputError, match="as --gene-coords"):
         read_all_annotations(ModelOptions(gene_set="a.txt"), panel)
 
 
@@ -280,3 +280,14 @@ def test_a_gene_set_enters_a_model_as_its_intervals_do(herit, tmp_path):
     assert [part["name"] for part in fits[0]["components"]] == ["base", "near"]
     assert fits == herit(*call, "--annot", tmp_path / "near.bed").fits
     assert "2 genes placed" in genes.stderr
+
+
+def test_sets_of_genes_can_be_screened_on_top_of_another(herit, tmp_path):
+    (tmp_path / "genes.txt").write_text("A 1 500001 900000\nB 3 200001 2000000\nC 5 1 900000\n")
+    (tmp_path / "known.txt").write_text("A\n")
+    (tmp_path / "sets.gmt").write_text("one\t\tB\ntwo\t\tB\tC\n")
+    genes = ("--gene-set", tmp_path / "known.txt", "--gene-coords", tmp_path / "genes.txt")
+    call = ("screen", TRAITS[0], "--bfile", TOY, "--model", "baseline", *genes)
+    found = herit(*call, "--candidates", tmp_path / "sets.gmt").json
+    assert sorted(test["candidate"] for test in found["candidates"]) == ["one", "two"]
+    assert [part["name"] for part in found["fits"][0]["components"]] == ["base", "known"]

@@ -12,7 +12,7 @@ from herit.core.genotypes import Genotypes
 from herit.core.settings import Location, ModelOptions
 from herit.formats.annot_rows import annotation_rows
 from herit.formats.chromosomes import chromosome_files, chromosome_numbers
-from herit.formats.genes import read_gene_sets
+from herit.formats.genes import is_gmt, read_gene_sets
 from herit.formats.intervals import is_bed, read_bed
 from herit.formats.table import Field, Table, is_number, open_table
 
@@ -24,9 +24,9 @@ ALLELES = {"a1": ("A1", "ALT"), "a2": ("A2", "REF")}
 
 def read_all_annotations(options: ModelOptions, genotypes: Genotypes) -> list[Annotations]:
     """The annotations of every file that the options name."""
-    files = [read_annotations(pattern, genotypes) for pattern in options.annot]
-    sets = read_gene_sets(options.gene_set, options.gene_coords, options.gene_window_kb, genotypes)
-    return [*files, *sets]
+    files = [read_annotations(name, genotypes) for name in options.annot if not is_gmt(name)]
+    sets = [*filter(is_gmt, options.annot), *options.gene_set]
+    return files + read_gene_sets(sets, options.gene_coords, options.gene_window_kb, genotypes)
 
 
 def read_annotations(pattern: Location, genotypes: Genotypes) -> Annotations:

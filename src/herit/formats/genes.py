@@ -1,6 +1,5 @@
 """Sets of genes as annotations: the SNPs in or near any gene of a set."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,21 +15,25 @@ from herit.formats.text.source import pieces
 
 GENE_HEADERS = ("GENE", "GENE_ID", "ENSG", "SYMBOL", "GENE_NAME", "NAME", "ID")
 CHROMOSOME_HEADERS = ("CHR", "CHROM", "CHROMOSOME", "SEQNAME")
-GMT_ENDING = re.compile(r"\.gmt(\.gz)?$", re.I)
 MAGMA_WIDTH = 6
+
+
+def is_gmt(path: Location) -> bool:
+    """Whether a file holds many sets of genes, which its name tells."""
+    return str(path).lower().endswith((".gmt", ".gmt.gz"))
 
 
 def read_gene_sets(
     paths: Sequence[Location], coordinates: Location | None, window_kb: float, genotypes: Genotypes
 ) -> list[Annotations]:
     """An annotation for each list of genes, and for each set of a `.gmt` file."""
-    if bool(paths) != (coordinates is not None):
-        raise InputError(
-            "--gene-set and --gene-coords go together: the one names genes, and the other says "
-            "where they lie (GENE, CHR, START, END). Give both."
-        )
-    if coordinates is None:
+    if not paths:
         return []
+    if coordinates is None:
+        raise InputError(
+            f"{paths[0]}: genes need their places. Give a table of GENE, CHR, START and END as "
+            "--gene-coords."
+        )
     reach = round(1000 * window_kb)
     genes = read_coordinates(coordinates).with_columns(
         pl.col("start") - reach, pl.col("end") + reach
@@ -70,7 +73,7 @@ def _plain(gene: pl.Expr) -> pl.Expr:
 def _annotations(
     path: Path, genes: pl.DataFrame, coordinates: Location, genotypes: Genotypes
 ) -> Annotations:
-    sets = _read_gmt(path) if GMT_ENDING.search(path.name) else _read_list(path)
+    sets = _read_gmt(path) if is_gmt(path) else _read_list(path)
     sets = sets.with_columns(plain=_plain(pl.col("gene")))
     named = sets.unique("plain", maintain_order=True)
     absent = named.filter(~pl.col("plain").is_in(genes["gene"].implode()))["gene"]

@@ -13,6 +13,7 @@ from herit.core.fit import Results, Row
 from herit.core.genotypes import Genotypes
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats import ldscore as files
+from herit.formats.genes import is_gmt
 from herit.formats.genotypes import open_genotypes
 from herit.formats.intervals import is_bed
 from herit.formats.lists import snps_in_list
@@ -114,7 +115,7 @@ def _is_one_file(facts: SnpFacts, plan: ScorePlan) -> bool:
     sources = facts.options.annot
     return (
         len(sources) == len(facts.annotations) == 1
-        and not is_bed(sources[0])
+        and not (is_bed(sources[0]) or is_gmt(sources[0]))
         and plan.names == facts.annotations[0].values.columns
     )
 

@@ -51,7 +51,7 @@ def screen(
     base, *more = find_models(model)
     if more:
         raise InputError("screen takes one base model. Give one --model.")
-    source = replace(model_options, annot=candidates)  # type: ignore[arg-type]
+    source = replace(model_options, annot=candidates, gene_set=())  # type: ignore[arg-type]
     request = Request(gwas, genotypes, model_options, gwas_options, regression, options, out, run)
     request.check_outputs(result_suffixes(["candidates"]))
     prepare_output(out, result_suffixes(["candidates"]), source)
