@@ -91,6 +91,13 @@ def test_layout(tmp_path, layout, case):
     assert (snp["z"], snp["n"]) == (pytest.approx(-2, abs=1e-4), 1000)
 
 
+def test_ldaks_logistic_scan(tmp_path):
+    header = "Chromosome Predictor Basepair A1 A2 Score_Stat Score_P Approx_Log_OR Approx_SE MachR2"
+    (tmp_path / "file").write_text(f"{header}\n2 rs1 500 G A -2.0000 {P} {B} {SE} NA\n")
+    snps = read_gwas(tmp_path / "file", GwasOptions(n=1000)).snps
+    assert snps.drop("line").rows() == [("rs1", 2, 500, "G", "A", -2, 1000)]
+
+
 def by_the_index(path, entry):
     """Each line's ID, alleles, Z and N, read plainly as the index of the real files says."""
     content = path.read_bytes()
