@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,6 @@ from herit.formats.table import Field, is_number, open_table
 
 MAGIC = b"\x6c\x1b\x01"
 SNPS_TO_CHECK = 256
-MOST_READS = 256  # beyond this many runs of rows, mapping the file is cheaper than reading each
 BIM = {
     "chrom": Field(0, required=True),
     "id": Field(1, required=True),
@@ -53,16 +51,14 @@ class BedFile:
     def stored(self, rows: Index) -> Bytes:
         """Some rows as the file has them."""
         width = packed.row_bytes(self.n_people)
-        starts = np.flatnonzero(np.diff(rows.astype(np.int64), prepend=-2) != 1)
-        if len(starts) > MOST_READS:
+        if not len(rows) or (np.diff(rows) != 1).any():
             whole = np.memmap(self.path, np.uint8, "r", len(MAGIC), (self.n_snps, width))
             return np.asarray(whole).take(rows, 0)
         calls = np.empty((len(rows), width), np.uint8)
-        with self.path.open("rb") as file:
-            for start, stop in pairwise([*starts.tolist(), len(rows)]):
-                file.seek(len(MAGIC) + int(rows[start]) * width)
-                if file.readinto(calls[start:stop].data) != (stop - start) * width:
-                    raise damaged(self.path, "it shrank while it was being read")
+        with self.path.open("rb") as file:  # for one stretch, cheaper than a mapping
+            file.seek(len(MAGIC) + int(rows[0]) * width)
+            if file.readinto(calls.data) != calls.size:
+                raise damaged(self.path, "it shrank while it was being read")
         return calls
 
 

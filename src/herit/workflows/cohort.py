@@ -31,8 +31,8 @@ from herit.ld.thinning import thin
 from herit.workflows.run import Run, prepare_output
 
 PRUNE_KB = 1000
-# A GRM takes n^2 m operations and the passes some 20,000 n m, so that above this they are quicker.
-MOST_PEOPLE_IN_A_GRM = 20_000
+# A GRM's cost per call grows with the people. Some 25 passes cost the same at about this many.
+MOST_PEOPLE_IN_A_GRM = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
