@@ -34,8 +34,10 @@ def open_genotypes(settings: GenotypeInput, executor: Executor) -> Genotypes:
     """Read the tables of people and SNPs, filter them, and count the alleles."""
     genotypes = filter_people(_unfiltered(settings, executor), settings)
     if settings.info_file is not None:
-        wanted = [c for c in _wanted(settings) if c in genotypes.listed["chrom"]]
-        scores = read_info(settings.info_file, genotypes.listed, wanted or _wanted(settings))
+        wanted = [c for c in wanted_chromosomes(settings) if c in genotypes.listed["chrom"]]
+        scores = read_info(
+            settings.info_file, genotypes.listed, wanted or wanted_chromosomes(settings)
+        )
         genotypes = replace(genotypes, listed=genotypes.listed.with_columns(scores))
     genotypes = filter_snps(genotypes, settings, executor)
     if settings.genetic_map is not None:
@@ -63,7 +65,8 @@ def _unfiltered(settings: GenotypeInput, executor: Executor) -> Genotypes:
     return Genotypes(source, listed, people, listed, files, paths=paths, notes=notes)
 
 
-def _wanted(settings: GenotypeInput) -> list[int]:
+def wanted_chromosomes(settings: GenotypeInput) -> list[int]:
+    """The chromosomes that `@` stands for."""
     last = settings.autosomes or chromosomes.HUMAN_AUTOSOMES
     wanted = chromosomes.parse_chromosomes(settings.chr)
     return wanted or list(range(1, last + 1))
@@ -84,8 +87,8 @@ def _filesets(settings: GenotypeInput, executor: Executor) -> tuple[str, list[Fi
         source = source.removesuffix(typed)
     if not settings.chr:
         check_species(source, chromosomes.chromosomes_on_disk(source, ending), settings)
-    paths = chromosomes.chromosome_files(source, _wanted(settings), ending)
-    samples = chromosomes.chromosome_files(settings.sample or "", _wanted(settings))
+    paths = chromosomes.chromosome_files(source, wanted_chromosomes(settings), ending)
+    samples = chromosomes.chromosome_files(settings.sample or "", wanted_chromosomes(settings))
 
     def read(chrom: int | None) -> Fileset:
         if given == ["bgen"]:
