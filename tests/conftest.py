@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,3 +69,49 @@ def herit(tmp_path, capsys, monkeypatch):
         return Outcome(stop.value.code, printed.out, printed.err, tmp_path / (out or ""))
 
     return run
+
+
+class Cluster:
+    """A Dask scheduler and its workers, as processes on loopback in a folder of their own."""
+
+    def __init__(self, folder):
+        self.folder, self.workers = folder, []
+        self.file = str(folder / "scheduler.json")
+        self.scheduler = self._start(
+            "scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0"
+        )
+
+    def _start(self, *arguments):
+        command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1"]
+        command += ["--no-dashboard", "--scheduler-file", self.file]
+        return subprocess.Popen(command, cwd=self.folder, stderr=subprocess.DEVNULL)
+
+    def ready(self):
+        """The address, once two workers are up."""
+        from distributed import Client
+
+        self.workers = [worker for worker in self.workers if worker.poll() is None]
+        while len(self.workers) < 2:
+            self.workers.append(self._start("worker", "--nthreads", "1", "--no-nanny"))
+        with Client(scheduler_file=self.file, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+            return client.scheduler.address
+
+    def killing_a_worker(self, label):
+        """A progress callback that kills one worker when a step has finished its first task."""
+
+        def progress(step, done, total):
+            if step.startswith(label) and 0 < done < total and self.workers[0].poll() is None:
+                self.workers[0].kill()
+                self.workers[0].wait()
+
+        return progress
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    started = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield started
+    for process in (*started.workers, started.scheduler):
+        process.kill()
+        process.wait()

@@ -1,5 +1,6 @@
 """The `herit` command."""
 
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -68,6 +69,8 @@ def repeat_model_flag(arguments: Sequence[str]) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input exits with status 2, and a fit that did not converge with 1."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    # A batch system ends a job with SIGTERM. As an exit, that too removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app = application(arguments[0] if arguments else None)
         app(repeat_model_flag(arguments), prog_name="herit", obj=arguments)

@@ -1,7 +1,7 @@
 """Turns a function over settings into a command.
 
 A parameter whose type is a `Settings` class becomes one flag per field, and `run` becomes
-`--threads` and `--memory`. The function returns `Results`, which are printed.
+the `RESOURCES`. The function returns `Results`, which are printed.
 """
 
 import inspect
@@ -35,6 +35,15 @@ Memory = Annotated[
     float | None,
     typer.Option(help="GB to plan for. Default: all there is.", rich_help_panel="Resources"),
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        help="A Dask scheduler to send large work to.",
+        metavar="ADDRESS",
+        rich_help_panel="Resources",
+    ),
+]
+RESOURCES = {"threads": Threads, "memory": Memory, "scheduler": Scheduler}
 THREAD_VARIABLES = ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -47,16 +56,15 @@ def command(function: Callable[..., Results]) -> Callable[..., None]:
         if isinstance(parameter.annotation, type) and issubclass(parameter.annotation, Settings)
     }
 
-    def wrapper(
-        context: typer.Context, threads: int | None, memory: float | None, **flags: Any
-    ) -> None:
+    def wrapper(context: typer.Context, **flags: Any) -> None:
+        threads, memory, scheduler = map(flags.pop, RESOURCES)
         if threads is not None:  # these libraries fix their pools when they are imported
             os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
         from herit.workflows.run import Run
 
         settings = {name: _settings(group, flags) for name, group in groups.items()}
         with progress_bars() as progress:
-            run = Run(threads, memory, progress, tuple(context.obj or ()))
+            run = Run(threads, memory, progress, tuple(context.obj or ()), scheduler)
             results = function(**flags, **settings, run=run)
         show(results)
         if not results.converged:
@@ -68,7 +76,7 @@ def command(function: Callable[..., Results]) -> Callable[..., None]:
             flat += _flags(groups[name])
         elif name != "run":
             flat.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
-    flat += [_parameter("threads", Threads, None), _parameter("memory", Memory, None)]
+    flat += [_parameter(name, kind, None) for name, kind in RESOURCES.items()]
     wrapper.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     wrapper.__name__, wrapper.__doc__ = function.__name__, function.__doc__

@@ -1,4 +1,4 @@
-"""Divisible work: threads, progress, and the memory that a job may plan to use."""
+"""Divisible work: threads or a cluster, progress, and the memory that a job may plan to use."""
 
 import os
 import resource
@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from herit.core import cluster
 from herit.core.errors import InputError
 
 Task = TypeVar("Task")
@@ -23,7 +24,7 @@ Progress = Callable[[str, int, int], None]
 """Called with a step's label, the tasks done and the tasks in all."""
 
 GB = 2**30
-CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
@@ -34,14 +35,24 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> float:
-    """The least of the machine's, the container's and the process's memory, in bytes."""
+    """The least of the machine's, the container's, the job's and the process's memory, in bytes."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    texts = [Path(name).read_text().strip() for name in CGROUP_LIMITS if Path(name).exists()]
+    texts = [path.read_text().strip() for path in _cgroup_limits() if path.exists()]
     limits += [int(text) for text in texts if text.isdigit()]
-    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
-    if address_space != resource.RLIM_INFINITY:
-        limits.append(address_space)
-    return min(limits)
+    own = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return min(limits + [limit for limit in own if limit != resource.RLIM_INFINITY])
+
+
+def _cgroup_limits() -> Iterator[Path]:
+    """The files that may limit our control group, or one above it, as SLURM's for a job does."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for above in (group, *group.parents):
+            if not controllers:
+                yield CGROUP_ROOT / above / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield CGROUP_ROOT / "memory" / above / "memory.limit_in_bytes"
 
 
 def spans(count: int, size: int) -> list[slice]:
@@ -61,7 +72,7 @@ def _pools(_imported: int) -> ThreadpoolController:
 
 @dataclass(frozen=True)
 class Executor:
-    """Runs independent tasks on threads.
+    """Runs independent tasks on threads, or on the Dask cluster of `scheduler`.
 
     Callers cut their work without looking at `threads` and get results in task order, so that
     no answer depends on the number of threads. `memory` is in GB.
@@ -70,18 +81,45 @@ class Executor:
     threads: int = field(default_factory=usable_cores)
     memory: float | None = None
     progress: Progress | None = None
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if self.threads < 1:
             raise InputError(f"--threads is {self.threads}. Give 1 or more.")
+        if self.memory is not None and not self.memory > 0:
+            raise InputError(f"--memory is {self.memory:g}. Give a number of GB above 0.")
+        if self.scheduler is not None:
+            cluster.connect(self.scheduler)
 
     def map(
         self, work: Callable[[Task], Result], tasks: Sequence[Task], label: str | None = None
     ) -> Iterator[Result]:
-        """`work(task)` for each task, in order. `work` must release the GIL to gain anything."""
-        self.report(label, 0, len(tasks))
-        for done, result in enumerate(self._results(work, tasks), start=1):
-            self.report(label, done, len(tasks))
+        """`work(task)` for each task, in order, on our threads. `work` should release the GIL."""
+        return self._reported(self._results(work, tasks), len(tasks), label)
+
+    def spread(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], label: str | None = None
+    ) -> Iterator[Result]:
+        """Like `map`, but on the cluster if there is one.
+
+        So `work` and the tasks must pickle, and may run twice. `work` is sent once for all tasks,
+        and should name its data on disk, as `Genotypes.portable` does, and not carry it.
+        """
+        if self.scheduler is None:
+            return self.map(work, tasks, label)
+
+        def waiting(still: bool) -> None:
+            self.report("Waiting for a worker", int(not still), 1)
+
+        results = cluster.results(self.scheduler, work, tasks, waiting)
+        return self._reported(results, len(tasks), label)
+
+    def _reported(
+        self, results: Iterator[Result], total: int, label: str | None
+    ) -> Iterator[Result]:
+        self.report(label, 0, total)
+        for done, result in enumerate(results, start=1):
+            self.report(label, done, total)
             yield result
 
     def _results(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:

@@ -19,6 +19,9 @@ class GenotypeFile(Protocol):
     """
 
     @property
+    def path(self) -> Path: ...
+
+    @property
     def hard_calls(self) -> bool:
         """Whether every call is 0, 1, 2 or missing, so that `packed` loses nothing."""
 
@@ -101,6 +104,12 @@ class Genotypes:
         """Some of the SNPs."""
         chosen = self.snps[snps] if isinstance(snps, slice) else self.snps.filter(snps)
         return replace(self, snps=chosen.rechunk())
+
+    def portable(self) -> "Genotypes":
+        """Only what reading the calls needs, with absolute paths: to send to a worker."""
+        snps = self.snps.select("chrom", "file", "row", "freq", "missing")
+        files = tuple(replace(file, path=file.path.absolute()) for file in self.files)  # type: ignore[type-var]
+        return replace(self, snps=snps, listed=pl.DataFrame(), files=files)
 
     def select_people(self, people: Index) -> "Genotypes":
         """Some of the people, in the order given. `freq` and `missing` stay those of all."""

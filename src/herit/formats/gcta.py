@@ -20,7 +20,7 @@ from herit.core.errors import InputError, examples
 from herit.core.executor import Executor, spans
 from herit.core.grm import TILE, Grm, Makeup, fill_rows, triangle_size
 from herit.core.settings import Location
-from herit.formats.output import atomic, output_path, write_frame
+from herit.formats.output import atomic, output_path, together, write_frame
 from herit.formats.table import Field, open_table
 
 VALUES, DIVISORS, PEOPLE, MAKEUP = ".grm.bin", ".grm.N.bin", ".grm.id", ".grm.json"
@@ -116,14 +116,15 @@ def open_mgrm(path: Location) -> list[GrmFile]:
 def write_grm(prefix: Location, grm: Grm) -> list[Path]:
     """Write a GRM's files."""
     values, divisors, ids, makeup = (output_path(prefix, suffix) for suffix in GRM_SUFFIXES)
+    with together():
+        _write_floats(values, (row[: i + 1] for i, row in enumerate(grm.values)))
+        written = [values, write_frame(ids, grm.people.select("fid", "iid"), include_header=False)]
+        if isinstance(grm.divisor, np.ndarray):
+            written.append(_write_floats(divisors, [grm.divisor]))
+        elif grm.divisor is not None:
+            same = np.full(grm.n_people, grm.divisor, FLOAT)
+            written.append(_write_floats(divisors, (same[: i + 1] for i in range(grm.n_people))))
     makeup.unlink(missing_ok=True)
-    _write_floats(values, (row[: i + 1] for i, row in enumerate(grm.values)))
-    written = [values, write_frame(ids, grm.people.select("fid", "iid"), include_header=False)]
-    if isinstance(grm.divisor, np.ndarray):
-        written.append(_write_floats(divisors, [grm.divisor]))
-    elif grm.divisor is not None:
-        same = np.full(grm.n_people, grm.divisor, FLOAT)
-        written.append(_write_floats(divisors, (same[: i + 1] for i in range(grm.n_people))))
     if grm.makeup is not None:
         document = {"name": grm.name, "checksum": _checksum(values), "makeup": asdict(grm.makeup)}
         with atomic(makeup) as draft:

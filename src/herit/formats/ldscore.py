@@ -14,7 +14,7 @@ from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
 from herit.core.settings import Location
 from herit.formats.chromosomes import chromosome_files, chromosome_numbers, chromosomes_on_disk
-from herit.formats.output import atomic, output_path, write_frame, write_frames
+from herit.formats.output import atomic, output_path, together, write_frame, write_frames
 from herit.formats.table import Field, open_table
 
 SCORES, COUNTS, COMMON_COUNTS = ".l2.ldscore", ".l2.M", ".l2.M_5_50"
@@ -169,6 +169,7 @@ def maf_as_counted(genotypes: Genotypes) -> Vector:
     return np.where((maf == COMMON_MAF) & (genotypes.freq < 0.5), COMMON_MAF + 1e-9, maf)
 
 
+@together()
 def write_scores(
     out: Location, parts: Iterable[pl.DataFrame], decimals: int, counts: Vector, common: Vector
 ) -> None:

@@ -4,7 +4,8 @@ import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from xopen import xopen
 from herit.core.errors import InputError
 from herit.core.fit import Row
 from herit.core.settings import Location
+
+_waiting: ContextVar[ExitStack | None] = ContextVar("waiting", default=None)
 
 
 def output_path(out: Location, suffix: str) -> Path:
@@ -45,8 +48,24 @@ def check_outputs(
 
 
 @contextmanager
+def together() -> Iterator[None]:
+    """Hold back the files that this block writes until all are whole, so that they match."""
+    with ExitStack() as waiting:
+        waiting.callback(_waiting.reset, _waiting.set(_waiting.get() or waiting))
+        yield
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary name beside `path`, for a file or folder that replaces `path` once whole."""
+    with ExitStack() as own:
+        yield own.enter_context(_draft(path))
+        if waiting := _waiting.get():
+            waiting.push(own.pop_all())
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".part{os.getpid()}.{path.name}")
     old = path.with_name(f".old{os.getpid()}.{path.name}")
     try:

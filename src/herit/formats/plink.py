@@ -12,7 +12,7 @@ from herit.core.arrays import Bytes, Index, Matrix
 from herit.core.errors import InputError
 from herit.core.settings import Location
 from herit.formats.fileset import NO_FID, Fileset, damaged, first_bytes, snp_table
-from herit.formats.output import atomic, output_path, write_frame
+from herit.formats.output import atomic, output_path, together, write_frame
 from herit.formats.table import Field, is_number, open_table
 
 MAGIC = b"\x6c\x1b\x01"
@@ -128,6 +128,7 @@ def _seldom_two(stored: Bytes) -> bool:
     return stored.shape[1] > 1 and (packed.PAIRS_OF_BYTE[stored[:, :-1][:, :64]] == 0).mean() < 0.5
 
 
+@together()
 def write_plink(
     out: Location, snps: pl.DataFrame, people: pl.DataFrame, calls: Iterable[Bytes]
 ) -> tuple[Path, ...]:

@@ -40,17 +40,25 @@ class StoredPart:
 
 
 def write_tagging(
-    folder: Path, header: TaggingHeader, chromosomes: Iterable[TaggedChromosome]
+    folder: Path,
+    header: TaggingHeader,
+    chromosomes: Iterable[TaggedChromosome],
+    saved: Path | None = None,
 ) -> Path:
-    """Write each chromosome as it arrives. The folder gets its name once it is whole."""
+    """Write each chromosome as it arrives. The folder gets its name once it is whole.
+
+    With `saved`, chromosomes gather in that folder, where they outlast a run that is stopped.
+    """
     check_replaceable(folder)
     with atomic(folder) as draft:
-        draft.mkdir()
-        counts = {}
+        (gathered := saved or draft).mkdir(exist_ok=True)
         for each in chromosomes:
-            _write_chromosome(draft, header, each)
-            counts[each.chrom] = each.snps.height
+            _write_chromosome(gathered, header, each)
             del each  # or two chromosomes would be in memory while the next is computed
+        counts = {
+            chrom: _read_parquet(_paths(gathered, chrom)[0], ["u"]).height
+            for chrom in finished_chromosomes(gathered)
+        }
         manifest = {
             "format": FORMAT_VERSION,
             "herit": VERSION,
@@ -64,8 +72,14 @@ def write_tagging(
             "categories": header.categories,
             "models": [_family_entry(family) for family in header.families.values()],
         }
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1, default=str) + "\n")
+        (gathered / MANIFEST).write_text(json.dumps(manifest, indent=1, default=str) + "\n")
+        gathered.rename(draft)
     return folder
+
+
+def finished_chromosomes(folder: Path) -> list[int]:
+    """The chromosomes that are whole in a folder. Their sums are the last file written."""
+    return sorted(int(path.name.split(".")[0][3:]) for path in folder.glob("chr*.sums.parquet"))
 
 
 def check_replaceable(folder: Path) -> None:
@@ -122,7 +136,7 @@ def _write_chromosome(folder: Path, header: TaggingHeader, each: TaggedChromosom
     frames = each.snps.select(SNP_COLUMNS).hstack(tagged), sums
     for path, frame in zip(_paths(folder, each.chrom), frames, strict=True):
         # Sums of r2 hardly compress, and reading them is most of a fit's time.
-        with path.open("wb") as file:
+        with atomic(path) as draft, draft.open("wb") as file:
             frame.write_parquet(file, compression="uncompressed", statistics=False)
 
 
@@ -135,7 +149,7 @@ def _read_chromosome(
     if snps.height != count or len(sums) != 2 * len(header.categories):
         raise InputError(f"{path}: it does not belong with {MANIFEST}. {DAMAGE_CURE}")
     h2_sums, all_sums = (CategorySums(half[:, 0], half[:, 1:]) for half in np.split(sums, 2))
-    return TaggedChromosome(chrom, snps, StoredPart(path), h2_sums, all_sums)
+    return TaggedChromosome(chrom, snps, StoredPart(path.absolute()), h2_sums, all_sums)
 
 
 def _read_parquet(path: Path, columns: Sequence[str]) -> pl.DataFrame:

@@ -30,10 +30,10 @@ def r2_sums(
     sums = np.zeros((len(columns(slice(0, 1))), count), np.float32)
     tasks = stretches(genotypes)
     if rows is None or count == genotypes.n_snps:
-        work = partial(_all_pairs_once, genotypes, near, columns)
+        work = partial(_all_pairs_once, genotypes.portable(), near, columns)
     else:
-        work = partial(_chosen_rows, genotypes, near, columns, rows)
-    for where, part in executor.map(work, tasks, label):
+        work = partial(_chosen_rows, genotypes.portable(), near, columns, rows)
+    for where, part in executor.spread(work, tasks, label):
         sums[:, where] += part
     return sums
 

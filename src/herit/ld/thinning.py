@@ -29,8 +29,8 @@ def thin(
     from herit.ld.kernels import drop_partners
 
     kept, pos = np.ones(genotypes.n_snps, bool), genotypes.snps["pos"].to_numpy()
-    work = partial(_close_pairs, genotypes, neighbours(genotypes, window).hi, r2)
-    for earlier, later in executor.map(work, stretches(genotypes), "Thinning"):
+    work = partial(_close_pairs, genotypes.portable(), neighbours(genotypes, window).hi, r2)
+    for earlier, later in executor.spread(work, stretches(genotypes), "Thinning"):
         heads = (pos[earlier] + pos[later]).astype(np.int64) * GOLDEN_MULTIPLIER < 0
         drop_partners(np.where(heads, earlier, later), np.where(heads, later, earlier), kept)
     return kept

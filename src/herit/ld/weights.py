@@ -55,7 +55,7 @@ def ldak_weights(thinned: Genotypes, executor: Executor) -> Vector:
             "Weighting SNPs that are this dense",
             "Weight fewer with --weight-snps or --maf, or use fewer --threads.",
         )
-        done = executor.map(partial(_solve, thinned, near), tasks, "LDAK weights")
+        done = executor.spread(partial(_solve, thinned.portable(), near), tasks, "LDAK weights")
         found |= zip(open_sections, zip(tasks, done, strict=True), strict=True)
         seams = [
             at

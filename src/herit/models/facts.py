@@ -1,8 +1,9 @@
 """The facts per SNP that models are made of. Each is found when first needed, and once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -41,15 +42,23 @@ FOR_SUMMARY_STATISTICS = Defaults((0.1, 0.2, 0.3, 0.4), ONE_CM, 0.05)  # Speed e
 FOR_GRMS = Defaults((0.0025, 0.01, 0.05), Window(1000, "kb"), 0.0)  # Evans et al. 2018
 
 
+def _afresh(_name: str, find: Callable[[], Any]) -> Any:
+    return find()
+
+
 @dataclass
 class SnpFacts:
-    """A panel, as the catalogue's models see it. `notes` grows as facts are found."""
+    """A panel, as the catalogue's models see it. `notes` grows as facts are found.
+
+    The costly facts come through `keep(name, find)`, which may save them for a later run.
+    """
 
     genotypes: Genotypes
     options: ModelOptions
     defaults: Defaults
     executor: Executor
     notes: list[str] = field(default_factory=list)
+    keep: Callable[[str, Callable[[], Any]], Any] = _afresh
     _candidates: dict[str, pl.Series] = field(default_factory=dict)
 
     @property
@@ -145,7 +154,7 @@ class SnpFacts:
 
     @cached_property
     def ld_score(self) -> Vector:
-        return ld_scores(self.genotypes, self.window, self.executor)
+        return self.keep("ld_score", partial(ld_scores, self.genotypes, self.window, self.executor))
 
     @cached_property
     def regional_ld_score(self) -> Vector:
@@ -158,7 +167,7 @@ class SnpFacts:
         if self.options.thin_snps is not None:
             return self._listed(self.options.thin_snps) & self._weighted
         kept = self._weighted.copy()
-        kept[kept] = thin(self.genotypes.select(kept), self.executor)
+        kept[kept] = self.keep("thin", partial(thin, self.genotypes.select(kept), self.executor))
         self.notes.append(f"Thinning kept {kept.sum():,} of {counted(self._weighted.sum(), 'SNP')}")
         return kept
 
@@ -166,7 +175,8 @@ class SnpFacts:
     def weight(self) -> Vector:
         if self.options.weights is None:
             weights: Vector = np.zeros(self.genotypes.n_snps)
-            weights[self.thin] = ldak_weights(self.genotypes.select(self.thin), self.executor)
+            find = partial(ldak_weights, self.genotypes.select(self.thin), self.executor)
+            weights[self.thin] = self.keep("weight", find)
             return weights
         weights, absent = read_weights(self.options.weights, self.genotypes)
         if absent:

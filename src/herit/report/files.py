@@ -10,7 +10,7 @@ from typing import Any
 from herit.core.fit import Fit, Results, Row
 from herit.core.settings import Location
 from herit.core.version import VERSION
-from herit.formats.output import atomic, output_path, write_rows
+from herit.formats.output import atomic, output_path, together, write_rows
 
 IDENTITY = ("trait", "trait2", "method", "model", "variant")
 
@@ -20,6 +20,7 @@ def result_suffixes(tables: Iterable[str] = ()) -> list[str]:
     return [".json", ".tsv", ".components.tsv", *(f".{name}.tsv" for name in tables)]
 
 
+@together()
 def write_results(results: Results, out: Location, command: Sequence[str]) -> list[Path]:
     """Write the tables, and the JSON last."""
     fits = [fit_row(fit) for fit in results.fits]

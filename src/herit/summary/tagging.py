@@ -1,7 +1,7 @@
 """One pass over LD for any number of models (Speed et al. 2020)."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -54,7 +54,9 @@ class TaggingPlan:
         runs = self.genotypes.chromosomes()
         return [4 * len(self.keys) * int(self.regression[run].sum()) for _, run in runs]
 
-    def chromosomes(self, executor: Executor) -> Iterator[TaggedChromosome]:
+    def chromosomes(
+        self, executor: Executor, skip: Container[int] = ()
+    ) -> Iterator[TaggedChromosome]:
         """Tag one chromosome after another, so that only one's `T` need be in memory."""
         executor.require_memory(
             2 * max(self.bytes_by_chromosome()),
@@ -62,6 +64,8 @@ class TaggingPlan:
             "Give fewer models, or fewer SNPs with --regression-snps.",
         )
         for chrom, run in self.genotypes.chromosomes():
+            if chrom in skip:
+                continue
             genotypes, columns = self.genotypes.select(run), self.columns.select(run)
             regression = self.regression[run]
             rows, label = np.flatnonzero(regression), f"Tagging chromosome {chrom}"
@@ -72,10 +76,11 @@ class TaggingPlan:
             )
             snps = snps.filter(regression).with_columns(u=pl.Series(u))
             work = partial(_sums, columns, genotypes.maf >= self.h2_maf)
-            parts = zip(*executor.map(work, spans(genotypes.n_snps, SNPS_PER_SUM)), strict=True)
+            parts = zip(*executor.spread(work, spans(genotypes.n_snps, SNPS_PER_SUM)), strict=True)
             h2_sums, all_sums = (reduce(add, sums) for sums in parts)
             part = PartInMemory(dict(zip(self.keys, tagged, strict=True)))
             yield TaggedChromosome(chrom, snps, part, h2_sums, all_sums)
+            del tagged, part
 
     def header(self) -> TaggingHeader:
         return TaggingHeader(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,7 +43,8 @@ Reference = GenotypeInput | ScoreInput | Tagging | Location
 """Where LD comes from: a panel, LDSC's scores, a tagging, or the path of one."""
 
 FamilyChoice = Callable[["SnpFacts | Tagging"], list[Family]]
-# A tagging made on the way waits on disk if it would take more of the memory than this.
+# A tagging made on the way waits on disk if it would take more of the memory than this, or if a
+# cluster's workers have to read it.
 SHARE_IN_MEMORY = 0.25
 
 
@@ -85,9 +86,8 @@ class Request:
         """Read and match everything. `choose` gives the models, from the panel or the tagging."""
         traits = read_gwas_files(self.paths, self.gwas_options)
         if isinstance(self.reference, GenotypeInput):
-            beside = None if self.out is None else Path(self.out).parent
-            with TemporaryDirectory(prefix=".herit", dir=beside) as scratch:
-                yield self._on_panel(self.reference, traits, choose, Path(scratch))
+            with ExitStack() as cleanup:
+                yield self._on_panel(self.reference, traits, choose, cleanup)
         elif isinstance(self.reference, Tagging):
             yield self._on_tagging(self.reference, traits, choose)
         else:
@@ -112,7 +112,11 @@ class Request:
         return self._assembled(tagging, regressions, families, None, notes, own)
 
     def _on_panel(
-        self, source: GenotypeInput, traits: Iterator[SumStats], choose: FamilyChoice, scratch: Path
+        self,
+        source: GenotypeInput,
+        traits: Iterator[SumStats],
+        choose: FamilyChoice,
+        cleanup: ExitStack,
     ) -> Prepared:
         from herit.summary.tagging import TaggingPlan, redundancy
         from herit.workflows.tagging import human, panel_facts
@@ -128,9 +132,12 @@ class Request:
             fitted.append(np.bincount(found.rows, minlength=panel.n_snps) > 0)
         union = np.logical_or.reduce(fitted)
         plan = TaggingPlan.of(facts, choose(facts), union)
-        if sum(plan.bytes_by_chromosome()) <= SHARE_IN_MEMORY * executor.memory_limit():
+        small = sum(plan.bytes_by_chromosome()) <= SHARE_IN_MEMORY * executor.memory_limit()
+        if small and executor.scheduler is None:
             tagging = plan.in_memory(executor)
         else:
+            beside = None if self.out is None else Path(self.out).parent
+            scratch = Path(cleanup.enter_context(TemporaryDirectory(prefix=".herit", dir=beside)))
             folder = write_tagging(scratch / "tagging", plan.header(), plan.chromosomes(executor))
             tagging = replace(read_tagging(folder), source=panel.source)
         # u counts the SNPs that are really fitted, so a trait that lacks some needs its own.

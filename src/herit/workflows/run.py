@@ -12,6 +12,7 @@ from herit.formats.output import check_outputs
 from herit.report.files import write_results
 
 R = TypeVar("R", bound=Results)
+RESOURCES = ("threads", "memory", "scheduler")
 
 
 @dataclass(frozen=True)
@@ -20,18 +21,20 @@ class Run:
 
     `threads` defaults to the cores that the process may use, and `memory` (GB) to the machine's
     or the container's. `progress` is called with a step's label, the tasks done and the tasks in
-    all. `command` is recorded in the JSON.
+    all. `command` is recorded in the JSON. `scheduler` is the address of a Dask scheduler, or the
+    path of its scheduler file.
     """
 
     threads: int | None = None
     memory: float | None = None
     progress: Progress | None = None
     command: tuple[str, ...] = ()
+    scheduler: str | None = None
 
     @property
     def executor(self) -> Executor:
         threads = usable_cores() if self.threads is None else self.threads
-        return Executor(threads, self.memory, self.progress)
+        return Executor(threads, self.memory, self.progress, self.scheduler)
 
 
 def prepare_output(
@@ -47,7 +50,7 @@ def prepare_output(
 
 def settings_in_force(run: Run, *groups: Settings | Mapping[str, Any] | None) -> dict[str, Any]:
     """Every setting of a call, defaults too. Later groups override earlier ones."""
-    found: dict[str, Any] = {"threads": run.executor.threads, "memory": run.memory}
+    found: dict[str, Any] = {name: getattr(run.executor, name) for name in RESOURCES}
     for group in groups:
         found |= asdict(group) if isinstance(group, Settings) else group or {}  # type: ignore[call-overload]
     return found

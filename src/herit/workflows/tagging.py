@@ -10,11 +10,20 @@ from herit.core.design import Family
 from herit.core.errors import InputError
 from herit.core.fit import Results, Row
 from herit.core.settings import GenotypeInput, Location, ModelOptions
-from herit.core.tagging import Tagging
+from herit.core.tagging import Tagging, TaggingHeader
+from herit.core.version import VERSION
+from herit.formats.checkpoint import checkpoint
 from herit.formats.chromosomes import HUMAN_AUTOSOMES
 from herit.formats.genotypes import open_genotypes
 from herit.formats.output import output_path
-from herit.formats.tagging_folder import SUFFIX, check_replaceable, read_tagging, write_tagging
+from herit.formats.stamps import digest, stamps
+from herit.formats.tagging_folder import (
+    SUFFIX,
+    check_replaceable,
+    finished_chromosomes,
+    read_tagging,
+    write_tagging,
+)
 from herit.ld.windows import check_positions
 from herit.models.catalogue import MODELS, find_models
 from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
@@ -43,6 +52,7 @@ def tagging(
 ) -> TaggingResults:
     """One pass over LD for all the models. Without `out`, the tagging stays in memory.
 
+    A call that was stopped goes on from its last whole chromosome, if nothing has changed.
     `export_ldak` also writes each model as a file that LDAK reads, `<out>.<model>.tagging`.
     """
     chosen = find_models(models)
@@ -63,19 +73,31 @@ def tagging(
         kept &= ~excluded
     if not kept.any():
         raise InputError(f"{notes[-1]}. That leaves none.")
-    plan = TaggingPlan.of(facts, [model.family(facts) for model in chosen], kept)
     settings = settings_in_force(run, genotypes, model_options, regression, facts.settings())
-    header = replace(plan.header(), settings=settings, notes=(*notes, *facts.notes))
+
+    def planned() -> tuple[TaggingPlan, TaggingHeader]:
+        plan = TaggingPlan.of(facts, [model.family(facts) for model in chosen], kept)
+        return plan, replace(plan.header(), settings=settings, notes=(*notes, *facts.notes))
+
     written: list[Path] = []
+    resumed: list[str] = []
     if out is None:
+        plan, header = planned()
         made = Tagging.joined(plan.genotypes.source, header, plan.chromosomes(run.executor))
     else:
-        written = [write_tagging(output_path(out, SUFFIX), header, plan.chromosomes(run.executor))]
-        made = read_tagging(written[0])
+        folder, groups = output_path(out, SUFFIX), (genotypes, model_options, regression)
+        inputs = [*facts.genotypes.paths, *(path for group in groups for path in group.files())]
+        names = [model.name for model in chosen]
+        with checkpoint(folder, digest(VERSION, names, groups, stamps(inputs))) as saved:
+            facts.keep, resumed = saved.array, saved.notes
+            plan, header = planned()
+            left = plan.chromosomes(run.executor, finished_chromosomes(saved.result))
+            written = [write_tagging(folder, header, left, saved.result)]
+        made = read_tagging(folder)
         written += [_export(made, name, output_path(out, end)) for name, end in exports.items()]
     return TaggingResults(
         tagging=made,
-        notes=header.notes,
+        notes=(*header.notes, *resumed),
         settings=settings,
         shown={"": [_row(family, made) for family in plan.families]},
         written=tuple(map(str, written)),
