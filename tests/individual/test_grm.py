@@ -1,5 +1,7 @@
 """GRMs against their definition."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -79,6 +81,14 @@ def test_alpha_and_annotations_come_from_the_catalogue(genotypes, data):
     expected, _ = twin.grm(genotypes.dosages(slice(None)).astype(float), a)
     np.testing.assert_allclose(grms[1].values, expected, atol=5e-6)
     assert grms[1].makeup.n_snps == column.sum()
+
+
+def test_imputation_scores_multiply_the_weights(genotypes):
+    info = np.random.default_rng(6).uniform(0.3, 1, 4800)
+    scored = replace(genotypes, snps=genotypes.snps.with_columns(info=info))
+    (made,) = model_grms(scored, "gcta", ModelOptions(info=True))
+    expected, _ = twin.grm(genotypes.dosages(slice(None)).astype(float), info)
+    np.testing.assert_allclose(made.values, expected, atol=5e-6)
 
 
 def test_bins_add_up_to_the_whole(genotypes):

@@ -107,8 +107,9 @@ def test_every_model_in_one_table(herit, toy, tmp_path, command):
     assert alone[0]["h2"] == approx(fits[names.index("bld-ldak-lite")]["h2"])
 
 
-def test_stored_grms_give_the_same_sums_by_maf_and_ld(herit, toy, pheno):
-    model = "--bfile", toy, "--model", "gcta-ldms-i"
+@pytest.mark.parametrize("quartiles", [(), ("--ld-within-maf",)])
+def test_stored_grms_give_the_same_sums_by_maf_and_ld(herit, toy, pheno, quartiles):
+    model = "--bfile", toy, "--model", "gcta-ldms-i", *quartiles
     (direct,) = herit("reml", *model, *pheno, "--mpheno", 2).fits
     listed = herit("grm", *model, out="grms").file(".mgrm")
     run = herit("reml", "--mgrm", listed, *pheno, "--mpheno", 2)

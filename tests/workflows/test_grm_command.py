@@ -29,7 +29,8 @@ def test_merged_chromosomes_equal_the_whole(herit, toy, tmp_path):
     whole = open_mgrm(herit("grm", *model, out="whole").file(".mgrm"))
     for number, chromosomes in enumerate(("1-3", "4-8"), start=1):
         herit("grm", *model, "--chr", chromosomes, out=f"part{number}")
-    merged = open_mgrm(herit("grm", "--merge", tmp_path / "part@").file(".mgrm"))
+    assert "part3.mgrm" in herit("grm", "--merge", tmp_path / "part@", status=2).stderr
+    merged = open_mgrm(herit("grm", "--merge", tmp_path / "part@", "--chr", "1,2").file(".mgrm"))
     assert [file.name for file in merged] == ["maf_0-0.1", "maf_0.1-0.5"]
     for a, b in zip(whole, merged, strict=True):
         np.testing.assert_allclose(floats(a.prefix), floats(b.prefix), atol=2e-6)

@@ -143,6 +143,7 @@ def test_none_is_a_category_and_na_is_not(table):
     path = table("c", ["none", "NA", "some", "-9"] * (N // 4))
     found = read_phenotypes(PhenotypeInput(pheno=table("y", Y), covar=path), PEOPLE)
     np.testing.assert_array_equal(found.covariates[:4, 0], [0, np.nan, 1, np.nan])
+    assert "covar1 has 2 levels: none (20), some (20)" in found.notes
 
 
 @pytest.mark.parametrize(

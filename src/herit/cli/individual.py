@@ -1,5 +1,6 @@
 """GRMs and the estimators on them, in the order of a workflow."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -40,7 +41,9 @@ def grm(
     sources = [source for part in parts or () for source in part.split(",")]
     sources += [mgrm] if mgrm else []
     if merge:
-        refuse_snp_options(genotypes, model or (), options, "the GRMs of --merge")
+        numbered = any("@" in source for source in sources)
+        others = replace(genotypes, chr=(), autosomes=None) if numbered else genotypes
+        refuse_snp_options(others, model or (), options, "the GRMs of --merge")
         return grms.merge_grms(sources, genotypes, out=out, run=run)
     if sources:
         raise InputError(f"{sources[0]}: only --merge takes GRMs. Add it, or check the flags.")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from herit.core.arrays import Index, Matrix, Vector
-from herit.core.design import Column, Design, Product, product_key
+from herit.core.design import Design, Product, product_key
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
@@ -110,10 +110,9 @@ class GrmPlan:
 def plan_grms(facts: SnpFacts, design: Design, model: str) -> GrmPlan:
     """Check a design's columns, and leave out those that would add nothing to the others."""
     columns, sets = facts.columns([design]), snp_sets(design)
-    binned = replace(design, columns=tuple(Column(name, (), on) for name, on in sets.items()))
-    members = facts.columns([binned])
     terms = [list(columns.terms).index(key) for key in design.keys]
-    rows = [list(members.categories).index(product_key(on)) for on in sets.values()]
+    keys = [set(map(product_key, parts)) for parts in sets.values()]
+    unions = np.array([[key in own for key in columns.categories] for own in keys], np.float32)
     k, n_snps = len(terms), 0
     products, set_weights = np.zeros((k, k)), np.zeros((k, len(sets)))
     weights, counts, set_sizes = np.zeros(k), np.zeros(k, int), np.zeros(len(sets), int)
@@ -125,7 +124,7 @@ def plan_grms(facts: SnpFacts, design: Design, model: str) -> GrmPlan:
                 f"The model {model}: {design.columns[negative[0]].name} has negative values, so "
                 "it makes no GRM. Remove it from --annot, or shift it to start at 0."
             )
-        inside = members.memberships(block)[rows] * covered[block]
+        inside = unions @ columns.memberships(block) * covered[block]
         products += a @ a.T
         set_weights += a @ inside.T
         set_sizes += np.count_nonzero(inside, axis=1)
@@ -163,17 +162,18 @@ def plan_grms(facts: SnpFacts, design: Design, model: str) -> GrmPlan:
     return GrmPlan(facts, fitted, makeups, notes)
 
 
-def snp_sets(design: Design) -> dict[str, Product]:
-    """The sets of SNPs whose h2 is reported: all, each column's, and each margin of crossed bins.
+def snp_sets(design: Design) -> dict[str, list[Product]]:
+    """The sets of SNPs whose h2 is reported, each as the disjoint categories that make it up.
 
-    A margin, such as one MAF bin over all LD quartiles, is named by its part of the bins' names.
+    They are all SNPs, each column's, and each margin of crossed bins, such as one MAF bin over
+    all LD quartiles. A margin is named by its part of the bins' names.
     """
-    sets: dict[str, Product] = {ALL_SNPS: ()}
-    sets |= {c.name: c.category for c in design.columns if c.category is not None}
-    crossed = [c for c in design.columns if c.category and len(c.category) > 1]
+    own = {c.name: c.category for c in design.columns if c.category is not None}
+    sets: dict[str, list[Product]] = {ALL_SNPS: [()]} | {name: [on] for name, on in own.items()}
     for side in range(2):
-        for column in crossed:
-            sets.setdefault(column.name.split(":")[side], (column.category or ())[side : side + 1])
+        for name, category in own.items():
+            if len(category) > 1:
+                sets.setdefault(name.split(":")[side], []).append(category)
     return sets
 
 

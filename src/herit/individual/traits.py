@@ -166,7 +166,7 @@ def read_phenotypes(settings: PhenotypeInput, people: pl.DataFrame) -> Phenotype
     for path, kind in files:
         table = open_people_table(path, people, numeric=kind == "qcovar")
         notes.append(table.note)
-        for name, values in _read_covariates(table, kind):
+        for name, values in _read_covariates(table, kind, notes):
             columns[_unused(name, [INTERCEPT, *columns])] = values
     covariates = np.column_stack([np.empty((people.height, 0)), *columns.values()])
     complete = ~np.isnan(covariates).any(1)
@@ -229,8 +229,8 @@ def _chosen(settings: PhenotypeInput, names: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(chosen)) or list(range(len(names)))
 
 
-def _read_covariates(table: PeopleTable, kind: str) -> list[tuple[str, Vector]]:
-    """Named columns. A category has an indicator for each level but its first."""
+def _read_covariates(table: PeopleTable, kind: str, notes: list[str]) -> list[tuple[str, Vector]]:
+    """Named columns. A category has an indicator for each level but its first, and a note."""
     names = [name or f"{kind}{at + 1}" for at, name in enumerate(table.names)]
     if kind == "qcovar":
         return list(zip(names, table.aligned(table.numbers(range(len(names)))).T, strict=True))
@@ -238,12 +238,14 @@ def _read_covariates(table: PeopleTable, kind: str) -> list[tuple[str, Vector]]:
     for at, name in enumerate(names):
         levels, codes = table.categories(at)
         codes = table.aligned(codes)
-        present = np.unique(codes[~np.isnan(codes)]).astype(int)
+        present, sizes = np.unique(codes[~np.isnan(codes)].astype(int), return_counts=True)
         if len(present) > max(10, len(table.rows) / 2):
             raise InputError(
                 f"{table.table.path}: {name} has {len(present):,} categories for "
                 f"{len(table.rows):,} people. Give covariates that are numbers with --qcovar."
             )
+        listed = (f"{levels[code]} ({size:,})" for code, size in zip(present, sizes, strict=True))
+        notes.append(f"{name} has {counted(len(present), 'level')}: {examples(listed, 8)}")
         if len(present) < 2:  # a constant, to be dropped by name
             columns.append((name, 0 * codes))
         columns += [(f"{name}={levels[c]}", (codes == c) + 0 * codes) for c in present[1:]]

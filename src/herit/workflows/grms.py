@@ -13,6 +13,7 @@ from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats import gcta
 from herit.formats.chromosomes import chromosome_files, chromosomes_on_disk
 from herit.formats.filters import kept_people
+from herit.formats.genotypes import wanted_chromosomes
 from herit.formats.output import output_path
 from herit.individual import merge as merging
 from herit.individual.grm import require_grm_memory
@@ -61,7 +62,7 @@ def grm(
 
 def merge_grms(
     sources: Sequence[Location],
-    people: GenotypeInput = GenotypeInput(),
+    filters: GenotypeInput = GenotypeInput(),
     *,
     out: Location | None = None,
     run: Run = Run(),
@@ -69,16 +70,16 @@ def merge_grms(
     """Join GRMs of separate SNPs, column by column of their model.
 
     Each source is a GRM's prefix or a list of prefixes, and `@` stands for the chromosome. Of
-    `people`, only `keep` and `remove` apply.
+    `filters`, only `keep` and `remove` apply, and `chr` and `autosomes` for what `@` covers.
     """
-    places = [place for source in sources for place in _expanded(str(source))]
+    places = [place for source in sources for place in _expanded(str(source), filters)]
     files = [file for place in places for file in _stored(place)]
     paths = [file.paths[0].resolve() for file in files]
     if len(files) < 2 or len(set(paths)) < len(paths):
         raise InputError("--merge needs two or more GRMs, each given once. Check the list.")
     columns = merging.by_column(files)
     everyone, unshared = merging.shared_people(files)
-    listed, unlisted = kept_people(files[0].prefix, everyone, people)
+    listed, unlisted = kept_people(files[0].prefix, everyone, filters)
     kept = everyone.filter(listed)
     n = max(file.people.height for file in files)
     held = 24 + 6 * len(columns) * (out is None)
@@ -101,12 +102,12 @@ def merge_grms(
     return replace(results, notes=tuple(notes))
 
 
-def _expanded(source: str) -> list[str]:
+def _expanded(source: str, settings: GenotypeInput) -> list[str]:
     if "@" not in source:
         return [source]
+    wanted = wanted_chromosomes(settings)
     for ending in (MGRM, gcta.VALUES, ""):
-        if numbers := chromosomes_on_disk(source, ending):
-            wanted = range(1, max(numbers) + 1)
+        if chromosomes_on_disk(source, ending):
             return [str(path) for path in chromosome_files(source, wanted, ending).values()]
     raise InputError(f"{source}: no GRM has this name, for any chromosome. Check the path.")
 
