@@ -25,11 +25,11 @@ MOST_INCHES = 60
 PANEL_HEIGHT = 2.4
 
 
-def plot(kind: str, title: str, cells: Sequence[Row], parts: Sequence[Row], path: Path) -> bool:
+def plot(kind: str, title: str, path: Path, cells: Sequence[Row], parts: Sequence[Row]) -> bool:
     """Draw one figure of a grid, unless the grid has nothing of that kind to show."""
     rows = [row for row in parts if row["component"].startswith(MAF_BIN)]
-    rows = [row for row in (rows if kind == "spectrum" else cells) if row["mean"] is not None]
-    if not rows:
+    rows = rows if kind == "spectrum" else list(cells)
+    if all(row["mean"] is None for row in rows):
         return False
     with rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
@@ -49,15 +49,17 @@ def _means(rows: Sequence[Row], across: str, colour: str, panels: Sequence[str])
         for row in own:
             at = series.index(row[colour])
             x = places.index(row[across]) + (at - (len(series) - 1) / 2) * width
-            handles[at] = ax.bar(
+            (handles[at],) = ax.bar(
                 x,
-                row["mean"],
+                row["mean"] or 0,
                 width,
                 yerr=Z_95 * (row["mean_mc_se"] or 0),
                 color=COLOURS[at % len(COLOURS)],
                 hatch=HATCHES[at // len(COLOURS) % len(HATCHES)],
                 error_kw={"elinewidth": 0.8},
             )
+            if failures := row.get("failures"):
+                ax.text(x, 0, f" {failures} failed", rotation=90, ha="center", va="bottom", size=6)
             ax.hlines(row.get("simulated_h2", row["truth"]), x - width / 2, x + width / 2, "black")
         ax.axhline(0, color="black", linewidth=0.5)
         ax.set_ylabel("Mean estimate of h²")
@@ -74,6 +76,7 @@ def _bias(rows: Sequence[Row]) -> Figure:
     methods = _distinct(rows, "method")
     figure, axes = _panels(rows, ["view"], 0.6 * len(methods))
     for own, ax in axes:
+        own = [row for row in own if row["mean"] is not None]
         biases = [[abs(r["total_bias"]) for r in own if r["method"] == name] for name in methods]
         ax.boxplot(biases, positions=range(len(methods)), medianprops={"color": COLOURS[5]})
         for at, values in enumerate(biases):

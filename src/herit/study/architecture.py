@@ -36,7 +36,7 @@ def expected_h2(facts: SnpFacts, options: TraitOptions) -> tuple[Vector, list[st
         values = (2 * facts.maf * (1 - facts.maf)) ** (1 + alpha)
         values = values * facts.weight if options.ldak_effects else values
         values = values * facts.info if options.info else values
-    if negative := np.count_nonzero(values < 0):
+    if negative := int((values < 0).sum()):
         notes.append(f"The negative variances of {counted(negative, 'SNP')} count as 0")
     return np.maximum(values, 0), notes
 

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from herit.core.arrays import Mask, Matrix, Vector
-from herit.core.design import Column, Design, Family, product_key
+from herit.core.design import Column, Design, Family, Product, product_key
 from herit.core.fit import Component, Fit, Row
 from herit.core.grm import ALL_SNPS
 from herit.formats.output import atomic
-from herit.individual.grm import snp_sets
 from herit.individual.traits import Phenotypes
 from herit.models.facts import ANNOTATION, SnpFacts
 from herit.study.estimators import SERIAL, Panel
@@ -95,13 +94,11 @@ def true_sets(family: Family, facts: SnpFacts, h2_maf: float) -> dict[str, Mask]
 
     LD bins are left out, since each view draws them differently.
     """
-    sets = {
-        name: factors
-        for design in family.designs
-        for name, factors in snp_sets(design).items()
-        if name == ALL_SNPS
-        or (factors and all(f.fact == "maf" or f.fact.startswith(ANNOTATION) for f in factors))
-    }
+    sets: dict[str, Product] = {ALL_SNPS: ()}
+    for column in (column for design in family.designs for column in design.columns):
+        first = (column.category or ())[:1]  # of crossed bins, this is the MAF bin
+        if first and (first[0].fact == "maf" or first[0].fact.startswith(ANNOTATION)):
+            sets[column.name if first == column.category else column.name.split(":")[0]] = first
     columns = facts.columns([Design(tuple(Column(n, (), on) for n, on in sets.items()), -1)])
     members = dict(zip(columns.categories, columns.memberships(slice(None)) > 0, strict=True))
     return {name: members[product_key(on)] & (facts.maf >= h2_maf) for name, on in sets.items()}

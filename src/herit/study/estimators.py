@@ -17,7 +17,7 @@ from herit.core.executor import Executor
 from herit.core.fit import Fit
 from herit.core.genotypes import Genotypes
 from herit.core.grm import Grm
-from herit.core.settings import ModelOptions
+from herit.core.settings import Location, ModelOptions
 from herit.core.tagging import Tagging
 from herit.individual.estimates import GrmFit, to_liability
 from herit.individual.families import fit_family
@@ -40,6 +40,7 @@ from herit.summary.ldsc.scores import LdScores, ScoreColumn
 from herit.summary.ldsc.settings import LdscOptions
 from herit.summary.loading import design_sums, load_design
 from herit.summary.regression import FEWEST_SNPS, Regression
+from herit.summary.screen import with_candidates
 from herit.summary.settings import SumHerOptions
 from herit.summary.sumher import fit_models
 from herit.summary.tagging import TaggingPlan
@@ -104,7 +105,8 @@ class GrmPanel:
         if design in self.grms or self.facts is None:
             grms = list(self.grms[design])
         else:
-            grms = list(plan_grms(self.facts, design, name).grms())
+            plan = plan_grms(self.facts, design, name)
+            grms = [plan.grm(at) for at in range(len(plan.makeups))]
         if method.threshold is not None:
             grms.append(threshold_grm(grms, method.threshold))
         if method.estimator == "reml":
@@ -123,7 +125,14 @@ class TaggingPanel:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, cohort: OpenCohort, view: str, method: MethodOptions) -> "TaggingPanel":
+    def of(
+        cls,
+        cohort: OpenCohort,
+        view: str,
+        method: MethodOptions,
+        candidates: Location | None = None,
+    ) -> "TaggingPanel":
+        """With a file of `candidates`, the tagging's second family adds each to the model."""
         facts = cohort.facts(method.ld_view or view, method, FOR_SUMMARY_STATISTICS, method.maf)
         check_positions(facts.genotypes, facts.window)
         seen, names = cohort.views[view], facts.genotypes.snps["name"]
@@ -138,7 +147,11 @@ class TaggingPanel:
             names.filter(regression).to_frame().join(tested.snps, "name", maintain_order="left")
         )
         family = find_models([method.model or ""])[0].family(facts)
-        tagging = TaggingPlan.of(facts, [family], regression.to_numpy()).in_memory(facts.executor)
+        families = [family]
+        if candidates is not None:
+            added = facts.candidates(ModelOptions(annot=(candidates,)))
+            families.append(with_candidates(family, added))
+        tagging = TaggingPlan.of(facts, families, regression.to_numpy()).in_memory(facts.executor)
         return cls(
             family, facts.h2_maf, tagging, replace(tested, snps=in_order), tuple(facts.notes)
         )
@@ -148,16 +161,27 @@ class TaggingPanel:
         return (1000 + 16 * len(self.family.designs[0].columns)) * self.tested.n_snps
 
     def fit(self, method: MethodOptions, phenotypes: Phenotypes) -> Sequence[Fit]:
+        return self.fit_gwas(method, self.gwas(phenotypes))
+
+    def gwas(self, phenotypes: Phenotypes) -> list[Regression]:
+        """Each trait's statistics. They serve any panel on the same regression SNPs."""
         y = np.column_stack([trait.values for trait in phenotypes.traits])
         found = scan(self.tested, y, phenotypes.covariates, SERIAL)
-        gwas = list(map(_regression, phenotypes.traits, found.z.T, found.n.T))
+        return list(map(_regression, phenotypes.traits, found.z.T, found.n.T))
+
+    def fitter(self, method: MethodOptions, gwas: Regression) -> Fitter:
+        fitting = SumHerOptions(confounding=method.confounding, solver=method.solver, max_effect=1)
+        return Fitter(self.tagging, gwas, fitting, SERIAL)
+
+    def fit_gwas(
+        self, method: MethodOptions, gwas: Sequence[Regression], predict: bool = False
+    ) -> Sequence[Fit]:
         if method.estimator == "ldsc":
             scores = tagging_as_scores(self.tagging, self.family.designs[0])
             intercept, options = 1.0 if method.confounding == "none" else None, LdscOptions()
             return [fit_heritability(each, scores, intercept, options, SERIAL)[0] for each in gwas]
-        fitting = SumHerOptions(confounding=method.confounding, solver=method.solver, max_effect=1)
-        fitters = (Fitter(self.tagging, each, fitting, SERIAL) for each in gwas)
-        return [fit_models([each], [self.family])[self.family.name].chosen[0] for each in fitters]
+        found = (fit_models([self.fitter(method, each)], [self.family], predict) for each in gwas)
+        return [each[self.family.name].chosen[0] for each in found]
 
 
 Panel = GrmPanel | TaggingPanel

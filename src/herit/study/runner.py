@@ -5,6 +5,7 @@ changed setting or file redoes just the batches that it touches. Workers are pro
 SciPy's LAPACK holds Python's lock.
 """
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,7 @@ from herit.formats.output import atomic
 from herit.models.facts import FOR_SUMMARY_STATISTICS
 from herit.study.batches import Batch, Saved, observed, read_batch, true_sets
 from herit.study.cohort import OpenCohort
-from herit.study.estimators import SERIAL, Panel, panel_key, panel_of
+from herit.study.estimators import SERIAL, panel_key, panel_of
 from herit.study.genomes import Genomes, simulate_genomes
 from herit.study.imputation import chosen_imputer
 from herit.study.plan import Cell, OwnGenotypes, Study, digest
@@ -116,6 +117,8 @@ class Runner:
             return OpenCohort(self._own[name], cohort.annot, self.executor)
         folder = self.folder / f"genomes-{self._identity(name)}"
         if not folder.is_dir():
+            for abandoned in self.folder.glob(f".*.{folder.name}"):  # by a run that was killed
+                shutil.rmtree(abandoned, ignore_errors=True)
             with atomic(folder) as draft:
                 draft.mkdir()
                 simulate_genomes(cohort, self.study.seed_of(name), draft / "sim", self.executor)
@@ -123,15 +126,22 @@ class Runner:
         views = {view: genomes.open(view, self.executor) for view in genomes.views}
         return OpenCohort(views, (genomes.annot,), self.executor)
 
-    def _run_cohort(self, name: str, pieces: Sequence[Piece]) -> None:
+    def prepare(
+        self, name: str, scenarios: Iterable[str]
+    ) -> tuple[OpenCohort, dict[str, TraitModel]]:
+        """A cohort, simulated if it is not yet saved, and the traits of some scenarios on it."""
         with self._blamed(f"cohorts.{name}"):
             cohort = self._open(name)
         models = {}
-        for scenario in dict.fromkeys(piece.cell.scenario for piece in pieces):
+        for scenario in dict.fromkeys(scenarios):
             options = self.study.scenarios[scenario]
             with self._blamed(f"scenarios.{scenario}", name):
                 facts = cohort.facts(None, options, FOR_SUMMARY_STATISTICS)
                 models[scenario] = TraitModel.on(facts, options)
+        return cohort, models
+
+    def _run_cohort(self, name: str, pieces: Sequence[Piece]) -> None:
+        cohort, models = self.prepare(name, (piece.cell.scenario for piece in pieces))
         each = 16 * (max(model.n_causal for model in models.values()) + cohort.first.n_people)
 
         @lru_cache(KEPT_TRAIT_BYTES // (each * REPLICATES_PER_BATCH))
@@ -164,19 +174,22 @@ class Runner:
             phenotypes = observed(traits, *seen[name])
             return Batch(piece.path, panel, methods[name], piece.replicates[0], phenotypes, truth)
 
+        self._in_workers((prepared(piece).run for piece in pieces), panel.worker_bytes)
+
+    def _in_workers(self, batches: Iterable[Callable[[], None]], worker_bytes: float) -> None:
         # Large arrays reach the workers as one mapped file, so all share a copy of the GRMs.
         with parallel_config("loky", inner_max_num_threads=1):
             pool = Parallel(
-                self._workers(panel), return_as="generator", mmap_mode="c", batch_size=1
+                self._workers(worker_bytes), return_as="generator", mmap_mode="c", batch_size=1
             )
-            for _ in pool(delayed(Batch.run)(prepared(piece)) for piece in pieces):
+            for _ in pool(delayed(batch)() for batch in batches):
                 self._done += 1
                 self.executor.report("Fitting batches", self._done, self._total)
 
-    def _workers(self, panel: Panel) -> int:
+    def _workers(self, worker_bytes: float) -> int:
         """As many as there are threads, and room for in half of the memory."""
-        self.executor.require_memory(panel.worker_bytes, "One fit", "Use fewer people.")
-        room = self.executor.memory_limit() / 2 // (panel.worker_bytes + WORKER_BYTES)
+        self.executor.require_memory(worker_bytes, "One fit", "Use fewer people.")
+        room = self.executor.memory_limit() / 2 // (worker_bytes + WORKER_BYTES)
         return max(1, min(self.executor.threads, int(room)))
 
     @contextmanager

@@ -17,7 +17,7 @@ Found = Mapping[Cell, Sequence[Saved]]
 
 def replicate_rows(found: Found) -> list[Row]:
     """A row per fit."""
-    return [cell._asdict() | row for cell in found for row in _rows(found[cell], "replicates")]
+    return [{**cell._asdict(), **row} for cell in found for row in _rows(found[cell], "replicates")]
 
 
 def cell_rows(study: Study, found: Found) -> Iterator[Row]:

@@ -193,7 +193,7 @@ def _ancestry(facts: SnpFacts, options: TraitOptions) -> Vector:
     else:
         table = open_people_table(options.ancestry, genotypes.people, numeric=False)
         axis = table.aligned(table.categories(0)[1])
-        if absent := np.count_nonzero(np.isnan(axis)):
+        if absent := int(np.isnan(axis).sum()):
             raise InputError(
                 f"{options.ancestry}: it gives no population for "
                 f"{counted(absent, 'person', 'people')}. Add them, or drop them with --remove."

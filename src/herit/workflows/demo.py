@@ -10,6 +10,7 @@ from herit.core.fit import Fit, Results, Row
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats.output import output_path
 from herit.individual.settings import PhenotypeInput
+from herit.models.catalogue import LD_SCORES, MODELS
 from herit.report.files import result_suffixes
 from herit.report.terminal import with_se
 from herit.study.genomes import simulate_genomes
@@ -23,19 +24,23 @@ from herit.workflows.simulate import PHENO, simulate_phenotypes
 from herit.workflows.sumher import compare
 
 GENOMES = GenomeOptions(
-    people=2500, chromosomes=12, length_mb=2.5, mutation_rate=4e-9, maf=0.01, panel=0
+    people=2500, chromosomes=12, length_mb=2.1, mutation_rate=3e-9, maf=0.05, panel=0
 )
-TRAITS = 8
+TRAITS = 6
 # The truth is the model ldak+1fun: LDAK's, with more heritability in one annotation.
 TRUE_MODEL, ENRICHED = "ldak+1fun", "enhancer"
 TRAIT = TraitOptions(h2=0.5, causals=0, model="ldak+24fun", tau=("base=1", f"{ENRICHED}=6"))
-GREML_MODELS = ("gcta", "ldak")
+# A genome of 25 Mb is too short for the twenty columns of the LDMS models.
+RANKED = tuple(model.name for model in MODELS if LD_SCORES not in model.needs)
+GREML_MODELS = ("ldak", "gcta")
+# Nothing confounds these traits, and in so short a genome ordinary loci explain over 1% each.
+FITTING = SumHerOptions(confounding="none", max_effect=1)
 DATA = ".data"
 
 
 @dataclass(frozen=True)
 class Simulated:
-    """The demo's files, and each trait's `h2`, `h2_all` and `enrichment`."""
+    """The demo's files, and each trait's true h2 and enrichments."""
 
     genotypes: GenotypeInput
     options: ModelOptions
@@ -52,16 +57,17 @@ def demo(out: Location, *, seed: int = 1, run: Run = Run()) -> Results:
     folder = output_path(out, DATA)
     data = _simulate(folder, seed, run)
     scans = gwas(data.genotypes, data.phenotypes, out=folder / "sim", run=run).written
-    # In a genome this small, ordinary loci explain over 1% of the variance.
-    every_locus = SumHerOptions(max_effect=1)
     ranked = compare(
-        scans, data.genotypes, model_options=data.options, options=every_locus, run=run
+        scans, data.genotypes, RANKED, model_options=data.options, options=FITTING, run=run
     )
     greml = reml(data.phenotypes, data.genotypes, GREML_MODELS, data.options, run=run)
     fits = (*ranked.fits, *greml.fits)
     results = Results(
         fits=fits,
-        notes=(*ranked.notes, *greml.notes),
+        notes=(
+            f"{GENOMES.people:,} simulated people and {TRAITS} traits. They have no confounding, so "
+            "SumHer is fitted with --confounding none",
+        ),
         settings={**ranked.settings, "seed": seed, "true_model": TRUE_MODEL},
         tables={**ranked.tables, "truth": data.truth},
         shown={**ranked.shown, _title(ranked): list(_beside_truth(fits, data.truth))},
@@ -100,12 +106,9 @@ def _beside_truth(fits: Sequence[Fit], truth: Sequence[Row]) -> Iterator[Row]:
     def of(method: str, model: str) -> list[Fit]:
         return [f for f in fits if (f.method, f.model) == (method, model) and f.converged]
 
-    for method, models, what, name in (
-        ("sumher", (TRUE_MODEL, "gcta"), "h2 at MAF >= 0.05", "h2"),
-        ("reml", GREML_MODELS[::-1], "h2 of all SNPs", "h2_all"),
-    ):
+    for method, models in ("sumher", (TRUE_MODEL, "gcta")), ("reml", GREML_MODELS):
         for model in models:
-            yield _row(what, method, model, true(name), [fit.h2 for fit in of(method, model)])
+            yield _row("h2", method, model, true("h2"), [fit.h2 for fit in of(method, model)])
     parts = [c for fit in of("sumher", TRUE_MODEL) for c in fit.components if c.name == ENRICHED]
     what, estimates = f"enrichment of {ENRICHED}", [part.enrichment for part in parts]
     yield _row(what, "sumher", TRUE_MODEL, true(f"enrichment_{ENRICHED}"), estimates)

@@ -1,7 +1,7 @@
 """`herit simulate genotypes` and `herit simulate phenotypes`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +48,7 @@ def simulate_genotypes(
         shown={"": rows},
     )
     record = write_json(results, output_path(out, GENOTYPES_JSON), run.command)
-    return Results(**vars(results) | {"written": tuple(map(str, (*genomes.written, record)))})
+    return replace(results, written=tuple(map(str, (*genomes.written, record))))
 
 
 def _view_row(view: str, genotypes: Genotypes) -> Row:
@@ -91,7 +91,8 @@ def simulate_phenotypes(
         run.executor.report("Simulating traits", batch.stop, replicates)
     truth = [row for traits in batches for row in _truth(traits, facts)]
     table = _phenotypes(cohort, batches)
-    results = Results(
+    results = TraitResults(
+        traits=table,
         notes=(*cohort.notes, *model.notes),
         settings=settings_in_force(
             run, genotypes, options, facts.settings(), {"seed": seed, "replicates": replicates}
@@ -107,7 +108,7 @@ def simulate_phenotypes(
             write_frames(output_path(out, EFFECTS), _effects(cohort, batches)),
             write_json(results, output_path(out, PHENOTYPES_JSON), run.command),
         ]
-    return TraitResults(**vars(results) | {"written": tuple(map(str, written))}, traits=table)
+    return replace(results, written=tuple(map(str, written)))
 
 
 def _phenotypes(cohort: Genotypes, batches: Sequence[Traits]) -> pl.DataFrame:

@@ -23,6 +23,7 @@ TABLES = {
     "replicates": ".replicates.tsv",
 }
 FOLDER = ".cells"
+LINE = ("cohort", "view", "method")
 
 
 def study(
@@ -74,7 +75,7 @@ def study(
         from herit.report.study_plots import plot
 
         own = ([row for row in tables[t] if row["grid"] == name] for t in ("cells", "components"))
-        if plot(kind, plan.grids[name].title, *own, path=(path := output_path(out, ending))):
+        if plot(kind, plan.grids[name].title, path := output_path(out, ending), *own):
             written.append(path)
         else:
             path.unlink(missing_ok=True)  # or an earlier run's plot would pass for this one's
@@ -118,12 +119,20 @@ def _failures(cells: Sequence[Row]) -> list[str]:
 
 
 def _shown(grid: str, cells: Sequence[Row]) -> list[Row]:
-    """Each method's mean estimate (Monte Carlo SE), with a column for each scenario."""
-    lines: dict[tuple[str, ...], dict[str, object]] = {}
+    """Each method's mean estimate (Monte Carlo SE), under each scenario (simulated h2)."""
+    lines: dict[tuple[str, ...], list[Row]] = {}
     for row in (row for row in cells if row["grid"] == grid):
-        names = {key: row[key] for key in ("cohort", "view", "method")}
-        line = lines.setdefault(tuple(names.values()), names)
-        label = f"{row['scenario']} ({row['simulated_h2']:g})"
-        line[label] = with_se(row["mean"], row["mean_mc_se"]) or "failed"
-        line["failures"] = (line.pop("failures", None) or 0) + row["failures"] or None  # type: ignore[operator]
-    return list(lines.values())
+        lines.setdefault(tuple(row[key] for key in LINE), []).append(row)
+    return [
+        {
+            **dict(zip(LINE, names, strict=True)),
+            **{
+                f"{row['scenario']} ({row['simulated_h2']:g})": with_se(
+                    row["mean"], row["mean_mc_se"]
+                )
+                for row in rows
+            },
+            "failures": sum(row["failures"] for row in rows) or None,
+        }
+        for names, rows in lines.items()
+    ]

@@ -1,0 +1,175 @@
+"""Each check's table, from its replicates. A mean or a share comes with its Monte Carlo SE."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+from statistics import NormalDist
+
+import numpy as np
+
+from herit.core.arrays import Matrix, Vector
+from herit.core.fit import Row
+from herit.core.jackknife import interval, standard_error
+from herit.models.catalogue import find_models
+from herit.study.plan import Study
+from herit.study.settings import TraitOptions
+from herit.summary.estimates import number
+
+LEVEL = 0.05
+CHI2_AT_LEVEL = NormalDist().inv_cdf(1 - LEVEL / 2) ** 2
+# Both solvers stop within this of a top, so a smaller difference in logl is a tie.
+TIE = 1e-5
+
+
+def check_rows(study: Study, check: str, replicates: Sequence[Row]) -> Iterator[Row]:
+    """The table of one grid. Traits with a failed fit are counted, and are in no mean."""
+    for names, rows in _by(replicates, "cohort", "view", "scenario"):
+        for row in TABLES[check](rows, study.scenarios[names["scenario"]]):
+            yield {**names, **row}
+
+
+def _ranking(rows: Sequence[Row], _: TraitOptions) -> Iterator[Row]:
+    """Over each trait's pairs of methods, how the differences in the two likelihoods agree."""
+    methods, (logl, reml), counts = _side_by_side(rows, "logl", "reml_logl")
+    first, second = np.array(list(combinations(range(len(methods)), 2))).T
+    ours, exact = (values[:, first] - values[:, second] for values in (logl, reml))
+    # About 0, since which method of a pair comes first is arbitrary.
+    sums = np.array([(ours * exact).sum(1), (ours**2).sum(1), (exact**2).sum(1)]).T
+    both, ours_squared, exact_squared = np.vstack([sums.sum(0), sums.sum(0) - sums]).T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        correlation, slope = both / np.sqrt(ours_squared * exact_squared), both / exact_squared
+    yield {
+        **counts,
+        "order_by_logl": _order(methods, logl),
+        "order_by_reml": _order(methods, reml),
+        **_mean("same_best", logl.argmax(1) == reml.argmax(1)),
+        **_jackknifed("correlation", correlation),
+        **_jackknifed("slope", slope),
+    }
+
+
+def _useless(rows: Sequence[Row], _: TraitOptions) -> Iterator[Row]:
+    """`lrt_rate` and `screen_rate` are how often each test rejects at 0.05."""
+    for names, own in _by(rows, "method", "annotation"):
+        (gain, p, chi2), counts = _complete(own, "logl_gain", "p", "mean_chi2")
+        yield {
+            **names,
+            **counts,
+            "mean_chi2": _average(chi2),
+            **_mean("twice_gain", 2 * gain),
+            **_mean("lrt_rate", 2 * gain > CHI2_AT_LEVEL),
+            **_mean("screen_rate", p < LEVEL),
+        }
+
+
+def _solvers(rows: Sequence[Row], _: TraitOptions) -> Iterator[Row]:
+    for names, own in _by(rows, "method"):
+        (ml, wls), counts = _complete(own, "logl", "wls_logl")
+        yield {
+            **names,
+            **counts,
+            **_mean("gain", ml - wls),
+            "least_gain": float(min(ml - wls)) if len(ml) else None,
+            "ml_below_wls": int(np.count_nonzero(ml < wls - TIE)),
+        }
+
+
+def _selection(rows: Sequence[Row], _: TraitOptions) -> Iterator[Row]:
+    """Each method's distance from the one with the best mean, and how often it is a trait's best."""
+    methods, (aic, loco_r), counts = _side_by_side(rows, "aic", "loco_r")
+    behind_aic = aic - aic[:, [aic.sum(0).argmin()]]
+    behind_r = loco_r[:, [loco_r.sum(0).argmax()]] - loco_r
+    for at, method in enumerate(methods):
+        yield {
+            "method": method,
+            **counts,
+            **_mean("aic_behind", behind_aic[:, at]),
+            **_mean("best_by_aic", aic.argmin(1) == at),
+            **_mean("loco_r_behind", behind_r[:, at]),
+            **_mean("best_by_loco_r", loco_r.argmax(1) == at),
+        }
+
+
+def _alpha(rows: Sequence[Row], scenario: TraitOptions) -> Iterator[Row]:
+    """An estimate at the grid's edge stays in the mean, and has no interval that could cover."""
+    truth = simulated_alpha(scenario)
+    for names, own in _by(rows, "method"):
+        (alpha,), counts = _complete(own, "alpha")
+        (inside, se, curvature, blocks), _ = _complete(
+            own, "alpha", "alpha_se", "alpha_se_curvature", "blocks"
+        )
+        bounds = map(interval, inside, se, blocks.astype(int))
+        covered = sum(low <= truth <= high for low, high in bounds)
+        yield {
+            **names,
+            **counts,
+            "at_edge": sum(row["alpha_bound"] is not None for row in own),
+            "truth": truth,
+            **_mean("mean", alpha),
+            "empirical_se": float(alpha.std(ddof=1)) if len(alpha) > 1 else None,
+            "reported_se": _average(se),
+            "curvature_se": _average(curvature),
+            **_mean("coverage", np.arange(len(alpha)) < covered),
+        }
+
+
+TABLES: dict[str, Callable[[Sequence[Row], TraitOptions], Iterator[Row]]] = {
+    "ranking": _ranking,
+    "useless": _useless,
+    "solvers": _solvers,
+    "selection": _selection,
+    "alpha": _alpha,
+}
+
+
+def simulated_alpha(scenario: TraitOptions) -> float:
+    """The alpha that a trait's effects follow."""
+    if scenario.alpha is not None:
+        return scenario.alpha
+    return find_models([scenario.model or "gcta"])[0].alpha
+
+
+def _by(rows: Sequence[Row], *keys: str) -> Iterator[tuple[Row, list[Row]]]:
+    for values in dict.fromkeys(tuple(row[key] for key in keys) for row in rows):
+        names = dict(zip(keys, values, strict=True))
+        yield names, [row for row in rows if names.items() <= row.items()]
+
+
+def _values(rows: Sequence[Row], names: Sequence[str]) -> Matrix:
+    """Fields by rows, with NaN for what a failed fit lacks."""
+    return np.array([[row[name] for row in rows] for name in names], float)
+
+
+def _complete(rows: Sequence[Row], *names: str) -> tuple[Matrix, Row]:
+    """Each field, over the replicates that have all of them, and the counts."""
+    values = _values(rows, names)
+    kept = np.isfinite(values).all(0)
+    return values[:, kept], _counts(kept)
+
+
+def _side_by_side(rows: Sequence[Row], *names: str) -> tuple[list[str], Matrix, Row]:
+    """The methods; each field as traits by methods, where no fit failed; and the counts."""
+    groups = {own["method"]: _values(found, names) for own, found in _by(rows, "method")}
+    values = np.stack(list(groups.values()), axis=2)
+    kept = np.isfinite(values).all((0, 2))
+    return list(groups), values[:, kept], _counts(kept)
+
+
+def _counts(kept: Vector) -> Row:
+    return {"replicates": len(kept), "failures": len(kept) - int(kept.sum())}
+
+
+def _order(methods: Sequence[str], logl: Matrix) -> str | None:
+    return " > ".join(methods[at] for at in np.argsort(-logl.sum(0))) if len(logl) else None
+
+
+def _average(values: Vector) -> float | None:
+    return float(values.mean()) if len(values) else None
+
+
+def _mean(name: str, values: Vector) -> Row:
+    se = float(values.std(ddof=1) / len(values) ** 0.5) if len(values) > 1 else None
+    return {name: _average(values), f"{name}_mc_se": se}
+
+
+def _jackknifed(name: str, values: Vector) -> Row:
+    return {name: number(values[0]), f"{name}_mc_se": number(standard_error(values[1:]))}
