@@ -11,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 from herit.cli.main import main
+from herit.core.cluster import connect
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -75,7 +76,7 @@ class Cluster:
     """A Dask scheduler and its workers, as processes on loopback in a folder of their own."""
 
     def __init__(self, folder):
-        self.folder, self.workers = folder, []
+        self.folder, self.workers, self.address = folder, [], None
         self.file = str(folder / "scheduler.json")
         self.scheduler = self._start(
             "scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0"
@@ -95,7 +96,8 @@ class Cluster:
             self.workers.append(self._start("worker", "--nthreads", "1", "--no-nanny"))
         with Client(scheduler_file=self.file, timeout=120, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-            return client.scheduler.address
+            self.address = client.scheduler.address
+        return self.address
 
     def killing_a_worker(self, label):
         """A progress callback that kills one worker when a step has finished its first task."""
@@ -112,6 +114,8 @@ class Cluster:
 def cluster(tmp_path_factory):
     started = Cluster(tmp_path_factory.mktemp("cluster"))
     yield started
+    for address in filter(None, (started.file, started.address)):
+        connect(address).close()
     for process in (*started.workers, started.scheduler):
         process.kill()
         process.wait()

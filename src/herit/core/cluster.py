@@ -4,6 +4,7 @@ import atexit
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from functools import cache
 from typing import Any
 
@@ -61,8 +62,14 @@ def results(
             f"--scheduler {address}: one task has ended every worker that tried it. "
             "Give the workers more memory, or fewer threads each."
         ) from None
+    except CancelledError:
+        raise InputError(
+            f"--scheduler {address}: the scheduler stopped, or cancelled the work. "
+            "Start it again, and repeat the command."
+        ) from None
     finally:
-        client.cancel([shared, *running])
+        if client.status == "running":
+            client.cancel([shared, *running])
 
 
 def _unpacked(version: str, work: bytes) -> Any:

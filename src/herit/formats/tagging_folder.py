@@ -137,7 +137,10 @@ def _write_chromosome(folder: Path, header: TaggingHeader, each: TaggedChromosom
     for path, frame in zip(_paths(folder, each.chrom), frames, strict=True):
         # Sums of r2 hardly compress, and reading them is most of a fit's time.
         with atomic(path) as draft, draft.open("wb") as file:
-            frame.write_parquet(file, compression="uncompressed", statistics=False)
+            try:
+                frame.write_parquet(file, compression="uncompressed", statistics=False)
+            except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
+                raise OSError(str(error).rpartition(": ")[2]) from None
 
 
 def _read_chromosome(

@@ -1,7 +1,9 @@
 """Solving any design of a tagging for one trait."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ from herit.core.design import Design
 from herit.core.executor import Executor
 from herit.core.tagging import Tagging
 from herit.summary.blocks import genome_places, jackknife_blocks, prediction_folds
+from herit.summary.chi2_bins import Chi2Bins, chi2_bins
 from herit.summary.likelihood import Likelihood
 from herit.summary.loading import load_design
 from herit.summary.prediction import held_out_correlation
@@ -22,6 +25,9 @@ from herit.summary.solver import (
     maximum_likelihood,
     weighted_least_squares,
 )
+
+Given = TypeVar("Given")
+Found = TypeVar("Found")
 
 # A refit that is this near its top predicts as the top does, to about 1% of a standard error.
 PREDICTION_TOLERANCE = 1e-4
@@ -36,6 +42,7 @@ class Fitter:
     options: SumHerOptions
     executor: Executor
     solved: dict[Design, Solution] = field(default_factory=dict)
+    binned: dict[Design, Chi2Bins] = field(default_factory=dict)
 
     @cached_property
     def blocks(self) -> list[slice]:
@@ -58,6 +65,8 @@ class Fitter:
                 self.solved[design] = _least_squares(likelihood, design)
             else:
                 self.solved[design] = self._highest(likelihood, design)
+            if self.solved[design].converged:  # now, since loading the columns again costs more
+                self.binned[design] = chi2_bins(likelihood, self.solved[design].theta)
         return self.solved[design]
 
     def prediction(self, design: Design) -> Vector | None:
@@ -111,6 +120,32 @@ class Fitter:
         else:
             confounder = np.full(len(n), float(self.options.confounding == "multiplicative"))
         return Likelihood(chi2, n, self._weight, confounder, tagged, self.blocks, self.executor)
+
+
+def for_each_trait(
+    work: Callable[[Fitter, Given], Found], fitters: Sequence[Fitter], given: Sequence[Given]
+) -> list[Found]:
+    """`work` for each trait: here in turn, on all threads, or side by side on a cluster."""
+    first = fitters[0]
+    if first.executor.scheduler is None or len(fitters) == 1:
+        return list(map(work, fitters, given))
+    # The tagging is sent once. What a worker solves comes back, for the steps that follow.
+    blank = partial(Fitter, first.tagging, options=first.options, executor=first.executor.serial())
+    tasks = [(f.regression, f.solved, own) for f, own in zip(fitters, given, strict=True)]
+    done = list(first.executor.spread(partial(_on_worker, work, blank), tasks, "Fitting traits"))
+    for fitter, (_, solved) in zip(fitters, done, strict=True):
+        fitter.solved = solved
+    return [found for found, _ in done]
+
+
+def _on_worker(
+    work: Callable[[Fitter, Given], Found],
+    blank: Callable[..., Fitter],
+    task: tuple[Regression, dict[Design, Solution], Given],
+) -> tuple[Found, dict[Design, Solution]]:
+    regression, solved, given = task
+    fitter = blank(regression, solved=solved)
+    return work(fitter, given), fitter.solved
 
 
 def _least_squares(likelihood: Likelihood, design: Design) -> Solution:

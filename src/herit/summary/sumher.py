@@ -11,8 +11,9 @@ from herit.core.errors import counted, examples
 from herit.core.fit import Fit
 from herit.core.jackknife import interval
 from herit.summary.alpha import Profile, profile_alpha
+from herit.summary.chi2_bins import Chi2Bins
 from herit.summary.estimates import Estimates, components, number, one_sided_p, with_error
-from herit.summary.fitter import Fitter
+from herit.summary.fitter import Fitter, for_each_trait
 from herit.summary.loading import design_sums
 from herit.summary.solver import Solution
 
@@ -27,7 +28,8 @@ class SumHerFit(Fit):
 
     `p` is one-sided, for `h2 > 0`. `logl_null` is logl with confounding alone. `alpha_bound` is
     set where `alpha` is only a bound. `large_effect_h2` is what the lead SNPs of the loci that
-    were left out explain. `alpha_profile` holds pairs of alpha and logl.
+    were left out explain. `alpha_profile` holds pairs of alpha and logl, and `chi2_bins`
+    the expected and observed statistics in bins.
     """
 
     p: float | None = None
@@ -43,11 +45,16 @@ class SumHerFit(Fit):
     alpha_se_curvature: float | None = None
     alpha_bound: str | None = None
     alpha_profile: tuple[tuple[float, float], ...] = ()
+    chi2_bins: Chi2Bins = ()
     loco_r: float | None = None
     loco_r_se: float | None = None
     logl_null: float | None = None
     mean_chi2: float | None = None
     blocks: int | None = None
+
+
+Attempt = tuple[SumHerFit, Design, float]
+"""A variant's fit, its design at the fitted alpha, and its logl, even where the fit withholds it."""
 
 
 @dataclass(frozen=True)
@@ -62,31 +69,45 @@ def fit_models(
     fitters: Sequence[Fitter], families: Sequence[Family], predict: bool = False
 ) -> dict[str, ModelFits]:
     """Each model for each trait. With `predict`, the fits have their `loco_r`."""
-    found = {}
-    report = fitters[0].executor.report
-    total = len(fitters) * sum(len(family.variants()) + predict for family in families)
-    done = iter(range(1, total + 1))
+    by_trait = for_each_trait(_fit_all, fitters, [families] * len(fitters))
+    variants = {
+        family.name: [[own[family.name, name] for own in by_trait] for name in family.variants()]
+        for family in families
+    }
+    best = [max(by_variant, key=_merit) for by_variant in variants.values()]
+    chosen = [[fit for fit, _, _ in fits] for fits in zip(*best, strict=True)]
+    if predict:
+        chosen = for_each_trait(_predict_all, fitters, list(zip(*best, strict=True)))
+    return {
+        name: ModelFits(
+            chosen=[fits[at] for fits in chosen],
+            variants=[fit for fits in by_variant for fit, _, _ in fits if fit.variant is not None],
+        )
+        for at, (name, by_variant) in enumerate(variants.items())
+    }
+
+
+def _fit_all(fitter: Fitter, families: Sequence[Family]) -> dict[tuple[str, str | None], Attempt]:
     # Small models go first, so that each can be held against those that are nested in it.
-    for family in sorted(families, key=lambda family: len(family.designs[0].columns)):
-        by_variant: list[list[tuple[SumHerFit, Design, float]]] = []
-        for designs in family.variants().values():
-            by_variant.append([])
-            for fitter in fitters:
-                by_variant[-1].append(fit_variant(fitter, family, designs[0]))
-                report("Fitting", next(done), total)
-        chosen = []
-        for fitter, (fit, design, _) in zip(fitters, max(by_variant, key=_merit), strict=True):
-            if predict:
-                fit = _with_prediction(fit, fitter, design)
-                report("Fitting", next(done), total)
-            chosen.append(fit)
-        others = [fit for fits in by_variant for fit, _, _ in fits if fit.variant is not None]
-        found[family.name] = ModelFits(chosen, others)
-    return {family.name: found[family.name] for family in families}
+    ordered = sorted(families, key=lambda family: len(family.designs[0].columns))
+    variants = [(family, own[0]) for family in ordered for own in family.variants().values()]
+    found = {}
+    for family, design in variants:
+        found[family.name, design.variant] = fit_variant(fitter, family, design)
+        fitter.executor.report(f"Fitting {fitter.regression.trait}", len(found), len(variants))
+    return found
 
 
-def fit_variant(fitter: Fitter, family: Family, design: Design) -> tuple[SumHerFit, Design, float]:
-    """The fit of one variant, its design at the fitted alpha, and its logl, even if withheld."""
+def _predict_all(fitter: Fitter, attempts: Sequence[Attempt]) -> list[SumHerFit]:
+    trait, found = fitter.regression.trait, list[SumHerFit]()
+    for fit, design, _ in attempts:
+        found.append(_with_prediction(fit, fitter, design))
+        fitter.executor.report(f"Predicting {trait}", len(found), len(attempts))
+    return found
+
+
+def fit_variant(fitter: Fitter, family: Family, design: Design) -> Attempt:
+    """Fit one variant of a model, which is one design or, if it fits alpha, that at any alpha."""
     regression, sums = fitter.regression, fitter.tagging.h2_sums
     fit = SumHerFit(
         trait=regression.trait,
@@ -116,7 +137,7 @@ def fit_variant(fitter: Fitter, family: Family, design: Design) -> tuple[SumHerF
     return _with_alpha(fit, profile) if profile else fit, best, solution.logl
 
 
-def _merit(fits: Sequence[tuple[SumHerFit, Design, float]]) -> tuple[int, float]:
+def _merit(fits: Sequence[Attempt]) -> tuple[int, float]:
     """A variant is as good as its logl over the traits, among those that converge as often."""
     logls = [logl for fit, _, logl in fits if fit.converged]
     return len(logls), sum(logls)
@@ -158,6 +179,7 @@ def _with_estimates(
         k=k,
         p=one_sided_p(estimates.h2),
         alpha=number(design.alpha),
+        chi2_bins=fitter.binned.get(design, ()),
         components=components(design.columns, estimates, snp_share, fitted),
         notes=_notes(design, solution, float(estimates.h2[0])),
     )

@@ -1,0 +1,117 @@
+"""Runs that are killed, interrupted or out of disk."""
+
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from herit.core import executor
+from herit.summary import tagging
+
+# The command, with a signal to itself just before it writes chromosome 4's sums.
+STOPPED = """
+import os, sys
+from herit.cli.main import main
+from herit.formats import tagging_folder
+atomic = tagging_folder.atomic
+def stopping(path):
+    if path.name == "chr4.sums.parquet":
+        os.kill(os.getpid(), int(sys.argv[1]))
+    return atomic(path)
+tagging_folder.atomic = stopping
+main(sys.argv[2:])
+"""
+
+
+@pytest.fixture
+def flags(toy, tmp_path):
+    shutil.copy(f"{toy}.annot.gz", tmp_path / "my.annot.gz")
+    models = "--model", "bld-ldak", "gcta-ldms-i", "--annot", str(tmp_path / "my.annot.gz")
+    return "tagging", "--bfile", str(toy), *models
+
+
+def stop(flags, out, number):
+    command = [sys.executable, "-c", STOPPED, str(int(number)), *flags, "--out", str(out)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.fixture
+def tagged(monkeypatch):
+    """The chromosomes that are computed in this process."""
+    seen, sums = [], tagging.redundancy
+
+    def spy(genotypes, *others):
+        seen.append(genotypes.snps["chrom"][0])
+        return sums(genotypes, *others)
+
+    monkeypatch.setattr(tagging, "redundancy", spy)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)]
+)
+def test_a_stopped_tagging_goes_on_to_the_same_result(
+    herit, flags, tmp_path, tagged, number, status
+):
+    stopped = stop(flags, tmp_path / "out", number)
+    assert (stopped.returncode, "Traceback" in stopped.stderr) == (status, False)
+    assert not (tmp_path / "out.tagging").exists()
+    resumed = herit(*flags)
+    assert tagged == [4, 5, 6, 7, 8]
+    assert "going on from" in resumed.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["my.annot.gz", "out.tagging"]
+    unbroken = herit(*flags, out="unbroken")
+    assert contents(resumed.file(".tagging")) == contents(unbroken.file(".tagging"))
+
+
+@pytest.mark.parametrize("change", ["setting", "file"])
+def test_work_from_other_inputs_is_not_mixed_in(herit, flags, toy, tmp_path, tagged, change):
+    stop(flags, tmp_path / "out", signal.SIGKILL)
+    if change == "file":
+        shutil.copy(f"{toy}.annot.gz", tmp_path / "my.annot.gz")
+    run = herit(*flags, *["--window-cm", 0.5] * (change == "setting"))
+    assert tagged == list(range(1, 9))
+    assert "other settings or files" in run.stderr
+
+
+@pytest.mark.parametrize("command", ["sumher", "tagging"])
+def test_a_full_disk_leaves_earlier_results_whole(herit, data, toy, tmp_path, command):
+    gwas = [str(data / "input" / "trait1.sumstats.gz")] * (command == "sumher")
+    flags = [command, *gwas, "--bfile", str(toy), "--model"]
+    herit(*flags, "gcta")
+    folder = tmp_path / "out.tagging" if command == "tagging" else tmp_path
+    before = contents(folder)
+    full = subprocess.run(
+        [sys.executable, "-m", "herit", *flags, "gcta-ms", "--out", str(tmp_path / "out")],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)),
+        capture_output=True,
+        text=True,
+    )
+    assert full.returncode == 2
+    assert "could not be written" in full.stderr
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("0::/slurm/job/step", "slurm/job/memory.max"),
+        ("4:memory:/job", "memory/job/memory.limit_in_bytes"),
+    ],
+)
+def test_memory_defaults_to_the_jobs_limit(tmp_path, monkeypatch, line, file):
+    (tmp_path / "own").write_text(f"1:cpu:/\n{line}\n")
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("123456789\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    monkeypatch.setattr(executor, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(executor, "CGROUP_ROOT", tmp_path)
+    assert executor.Executor().memory_limit() == 123456789
