@@ -25,15 +25,19 @@ MOST_INCHES = 60
 PANEL_HEIGHT = 2.4
 
 
-def plot(kind: str, title: str, path: Path, cells: Sequence[Row], parts: Sequence[Row]) -> bool:
-    """Draw one figure of a grid, unless the grid has nothing of that kind to show."""
+def draw(kind: str, cells: Sequence[Row], parts: Sequence[Row]) -> Figure | None:
+    """One figure of a grid, unless the grid has nothing of that kind to show."""
     rows = [row for row in parts if row["component"].startswith(MAF_BIN)]
     rows = rows if kind == "spectrum" else list(cells)
-    if all(row["mean"] is None for row in rows):
-        return False
+    return None if all(row["mean"] is None for row in rows) else FIGURES[kind](rows)
+
+
+def plot(kind: str, title: str, path: Path, cells: Sequence[Row], parts: Sequence[Row]) -> bool:
+    """Save that figure, if there is one."""
     with rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-        figure = FIGURES[kind](rows)
+        if (figure := draw(kind, cells, parts)) is None:
+            return False
         figure.suptitle(printable(title))
         with atomic(path) as draft:
             figure.savefig(draft, dpi=130)
