@@ -1,8 +1,15 @@
 """What an estimator returns. Each estimator adds its own fields in a subclass."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from herit.core.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+IDENTITY = ("trait", "trait2", "method", "model", "variant")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +70,12 @@ class Fit:
 Row = Mapping[str, Any]
 
 
+def fit_row(fit: Fit) -> Row:
+    """A fit's single values."""
+    values = {name: value for name, value in vars(fit).items() if not isinstance(value, tuple)}
+    return {name: values[name] for name in IDENTITY if name in values} | values
+
+
 @dataclass(frozen=True, kw_only=True)
 class Results:
     """All that a command found: what `O.json` holds.
@@ -81,3 +94,30 @@ class Results:
     @property
     def converged(self) -> bool:
         return all(fit.converged for fit in self.fits)
+
+    def rows(self, table: str = "fits") -> Sequence[Row]:
+        """The rows of `fits`, of their `components`, or of one of `tables`."""
+        if table in self.tables:
+            return self.tables[table]
+        if table == "fits":
+            return [fit_row(fit) for fit in self.fits]
+        if table == "components":
+            return [
+                {name: getattr(fit, name) for name in IDENTITY if hasattr(fit, name)} | asdict(part)
+                for fit in self.fits
+                for part in fit.components
+            ]
+        names = ", ".join(dict.fromkeys(["fits", "components", *self.tables]))
+        raise InputError(f"These results have no table {table}. Choose from {names}.")
+
+    def to_frame(self, table: str = "fits") -> "pl.DataFrame":
+        """The same as a Polars data frame, in which a value that does not exist is null."""
+        import polars as pl
+
+        return pl.DataFrame(list(self.rows(table)), infer_schema_length=None).fill_nan(None)
+
+    def _repr_html_(self) -> str:
+        """In a notebook: the tables that the command prints, and the notes."""
+        from herit.core.notebook import as_html
+
+        return as_html(self.shown or {"": self.rows()}, self.notes)

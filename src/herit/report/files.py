@@ -7,12 +7,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from herit.core.fit import Fit, Results, Row
+from herit.core.fit import Results, Row
 from herit.core.settings import Location
 from herit.core.version import VERSION
 from herit.formats.output import atomic, output_path, together, write_rows
-
-IDENTITY = ("trait", "trait2", "method", "model", "variant")
 
 
 def result_suffixes(tables: Iterable[str] = ()) -> list[str]:
@@ -23,12 +21,7 @@ def result_suffixes(tables: Iterable[str] = ()) -> list[str]:
 @together()
 def write_results(results: Results, out: Location, command: Sequence[str]) -> list[Path]:
     """Write the tables, and the JSON last."""
-    fits = [fit_row(fit) for fit in results.fits]
-    components = [
-        {name: row[name] for name in IDENTITY if name in row} | asdict(component)
-        for fit, row in zip(results.fits, fits, strict=True)
-        for component in fit.components
-    ]
+    fits, components = results.rows("fits"), results.rows("components")
     tables: dict[str, Sequence[Row]] = {".tsv": fits, ".components.tsv": components}
     tables |= {f".{name}.tsv": rows for name, rows in results.tables.items()}
     written = [write_rows(output_path(out, suffix), rows) for suffix, rows in tables.items()]
@@ -48,12 +41,6 @@ def write_json(results: Results, path: Path, command: Sequence[str]) -> Path:
     with atomic(path) as draft:
         draft.write_text(json.dumps(_plain(document), indent=1, allow_nan=False) + "\n")
     return path
-
-
-def fit_row(fit: Fit) -> Row:
-    """A fit's single values."""
-    values = {name: value for name, value in vars(fit).items() if not isinstance(value, tuple)}
-    return {name: values[name] for name in IDENTITY if name in values} | values
 
 
 def _plain(value: Any) -> Any:

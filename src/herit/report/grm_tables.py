@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from herit.core.fit import Component, Row
+from herit.core.fit import IDENTITY, Component, Row, fit_row
 from herit.individual.estimates import GrmFit
-from herit.report.files import IDENTITY, fit_row
 from herit.report.terminal import with_se
 
 MOST_COMPONENTS = 60

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from herit.core.design import Family
-from herit.core.fit import Results, Row
+from herit.core.fit import Results, Row, fit_row
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.core.tagging import Tagging
 from herit.formats.gwas.settings import GwasOptions
@@ -16,7 +16,7 @@ from herit.formats.output import output_path, write_frame
 from herit.models.catalogue import MODELS, find_models
 from herit.models.model import MissingAnnotations
 from herit.report import summary_tables
-from herit.report.files import fit_row, result_suffixes
+from herit.report.files import result_suffixes
 from herit.summary.comparison import concordances, ranking, reference_model
 from herit.summary.loading import stored_families
 from herit.summary.settings import RegressionOptions, SumHerOptions
