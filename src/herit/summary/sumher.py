@@ -54,7 +54,7 @@ class SumHerFit(Fit):
 
 
 Attempt = tuple[SumHerFit, Design, float]
-"""A variant's fit, its design at the fitted alpha, and its logl, even where the fit withholds it."""
+"""A variant's fit, its design at the fitted alpha, and its logl, even if the fit withholds it."""
 
 
 @dataclass(frozen=True)
