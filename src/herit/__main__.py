@@ -1,5 +1,5 @@
 """`python -m herit`."""
 
-from herit.cli.main import main
+from herit.cli.main import program
 
-main()
+program()

@@ -14,15 +14,15 @@ from herit.summary import tagging
 # The command, with a signal to itself just before it writes chromosome 4's sums.
 STOPPED = """
 import os, sys
-from herit.cli.main import main
+from herit.cli.main import program
 from herit.formats import tagging_folder
-atomic = tagging_folder.atomic
+atomic, number = tagging_folder.atomic, int(sys.argv.pop(1))
 def stopping(path):
     if path.name == "chr4.sums.parquet":
-        os.kill(os.getpid(), int(sys.argv[1]))
+        os.kill(os.getpid(), number)
     return atomic(path)
 tagging_folder.atomic = stopping
-main(sys.argv[2:])
+program()
 """
 
 

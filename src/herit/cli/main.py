@@ -1,5 +1,6 @@
 """The `herit` command."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from herit.cli import cohort, individual, ldsc, study, summary, sumstats
+from herit.cli import cohort, individual, ldsc, report, study, summary, sumstats
 from herit.cli.options import Group, command
 from herit.cli.screen import tell
 from herit.core.errors import InputError
@@ -20,6 +21,7 @@ PANELS: dict[str, Sequence[Callable[..., Results] | Group]] = {
     "LD score regression": ldsc.COMMANDS,
     "Genotypes and phenotypes": (*individual.COMMANDS, *cohort.COMMANDS),
     "Simulation": study.COMMANDS,
+    "Results": report.COMMANDS,
 }
 
 
@@ -69,11 +71,21 @@ def repeat_model_flag(arguments: Sequence[str]) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input exits with status 2, and a fit that did not converge with 1."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    # A batch system ends a job with SIGTERM. As an exit, that too removes half-written files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app = application(arguments[0] if arguments else None)
         app(repeat_model_flag(arguments), prog_name="herit", obj=arguments)
     except InputError as error:
         tell(f"error: {error}")
         sys.exit(2)
+
+
+def program() -> None:
+    """`main`, as a process of its own."""
+    # A batch system ends a job with SIGTERM. As an exit, that too removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Imports make many objects and no garbage. Searching them, early and at exit, takes 0.2 s.
+    gc.set_threshold(50_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

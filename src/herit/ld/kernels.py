@@ -72,7 +72,9 @@ def r2_tile(
     h, s, m = planes[0], planes[1], planes[2]
     padding = 64 * h.shape[0] - n
     counts, filled = np.empty(SNPS_IN_CACHE, np.int64), np.zeros(SNPS_IN_CACHE)
-    any_gaps = gaps[lo[0] : hi[-1]].any()
+    any_gaps = False
+    for j in range(lo[0], hi[-1]):  # `any` would make Numba import SciPy, which takes 0.2 s
+        any_gaps |= gaps[j]
     for block in range(lo[0], hi[-1], SNPS_IN_CACHE):
         for i in range(len(rows)):
             start, stop = max(lo[i], block), min(hi[i], block + SNPS_IN_CACHE)
