@@ -13,7 +13,7 @@ from herit.core.design import Design
 from herit.core.executor import Executor
 from herit.core.tagging import Tagging
 from herit.summary.blocks import genome_places, jackknife_blocks, prediction_folds
-from herit.summary.chi2_bins import Chi2Bins, chi2_bins
+from herit.summary.chi2_bins import chi2_bins
 from herit.summary.likelihood import Likelihood
 from herit.summary.loading import load_design
 from herit.summary.prediction import held_out_correlation
@@ -42,7 +42,6 @@ class Fitter:
     options: SumHerOptions
     executor: Executor
     solved: dict[Design, Solution] = field(default_factory=dict)
-    binned: dict[Design, Chi2Bins] = field(default_factory=dict)
 
     @cached_property
     def blocks(self) -> list[slice]:
@@ -62,11 +61,12 @@ class Fitter:
         if design not in self.solved:
             likelihood = self._load(design)
             if self.options.solver == "wls":
-                self.solved[design] = _least_squares(likelihood, design)
+                solution = _least_squares(likelihood, design)
             else:
-                self.solved[design] = self._highest(likelihood, design)
-            if self.solved[design].converged:  # now, since loading the columns again costs more
-                self.binned[design] = chi2_bins(likelihood, self.solved[design].theta)
+                solution = self._highest(likelihood, design)
+            if solution.converged:  # now, since loading the columns again would cost more
+                solution = replace(solution, chi2_bins=chi2_bins(likelihood, solution.theta))
+            self.solved[design] = solution
         return self.solved[design]
 
     def prediction(self, design: Design) -> Vector | None:

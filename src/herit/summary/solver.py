@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from herit.core.arrays import Mask, Matrix, Vector
+from herit.summary.chi2_bins import Chi2Bins
 from herit.summary.likelihood import Derivatives, Likelihood, floored
 
 MOST_STEPS = 200
@@ -34,6 +35,7 @@ class Solution:
     deleted: Matrix
     deleted_logl: Vector
     least_expected: float = 1.0
+    chi2_bins: Chi2Bins = ()
 
 
 def maximum_likelihood(

@@ -179,7 +179,7 @@ def _with_estimates(
         k=k,
         p=one_sided_p(estimates.h2),
         alpha=number(design.alpha),
-        chi2_bins=fitter.binned.get(design, ()),
+        chi2_bins=solution.chi2_bins,
         components=components(design.columns, estimates, snp_share, fitted),
         notes=_notes(design, solution, float(estimates.h2[0])),
     )
