@@ -19,6 +19,7 @@ from herit.summary.settings import SumHerOptions
 from herit.workflows import panel
 from herit.workflows.greml import reml
 from herit.workflows.gwas import gwas
+from herit.workflows.report import PAGE, with_page
 from herit.workflows.run import Run, finish, prepare_output
 from herit.workflows.simulate import PHENO, simulate_phenotypes
 from herit.workflows.sumher import compare
@@ -53,7 +54,7 @@ def demo(out: Location, *, seed: int = 1, run: Run = Run()) -> Results:
 
     The simulated files stay in the folder `<out>.data`, for other commands to be tried on.
     """
-    prepare_output(out, result_suffixes(["variants", "ranking", "concordance", "truth"]))
+    prepare_output(out, [*result_suffixes(["variants", "ranking", "concordance", "truth"]), PAGE])
     folder = output_path(out, DATA)
     data = _simulate(folder, seed, run)
     scans = gwas(data.genotypes, data.phenotypes, out=folder / "sim", run=run).written
@@ -72,7 +73,7 @@ def demo(out: Location, *, seed: int = 1, run: Run = Run()) -> Results:
         tables={**ranked.tables, "truth": data.truth},
         shown={**ranked.shown, _title(ranked): list(_beside_truth(fits, data.truth))},
     )
-    return finish(results, out, run, [folder])
+    return with_page(finish(results, out, run, [folder]), out)
 
 
 def _simulate(folder: Path, seed: int, run: Run) -> Simulated:

@@ -22,6 +22,7 @@ from herit.summary.loading import stored_families
 from herit.summary.settings import RegressionOptions, SumHerOptions
 from herit.summary.sumher import ModelFits, SumHerFit, fit_models
 from herit.workflows.regressions import Prepared, Reference, Request
+from herit.workflows.report import PAGE, with_page
 from herit.workflows.run import Run, finish
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ def compare(
     The tables `ranking` and `concordance` sum up over the traits.
     """
     request = Request(gwas, reference, model_options, gwas_options, regression, options, out, run)
-    request.check_outputs(result_suffixes(["variants", "ranking", "concordance"]))
+    request.check_outputs([*result_suffixes(["variants", "ranking", "concordance"]), PAGE])
     if models and isinstance(reference, GenotypeInput):
         find_models(models)
     skipped: list[str] = []
@@ -125,7 +126,7 @@ def compare(
         settings={**results.settings, "relative_to": baseline},
         shown=summary_tables.comparison(results.fits, ranks, baseline),
     )
-    return finish(results, out, run)
+    return with_page(finish(results, out, run), out)
 
 
 def _named(names: Sequence[str], alpha: float | None, source: "SnpFacts | Tagging") -> list[Family]:

@@ -1,0 +1,119 @@
+"""The page itself: one HTML file that holds all it needs."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from shlex import join
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from herit.core.version import VERSION
+from herit.report.page import drawing, tables
+from herit.report.page.analyses import analyses, annotations, leading, maf_bins
+from herit.report.page.answers import Answer
+from herit.report.page.citations import citations
+from herit.report.page.plots import plots
+from herit.report.page.saved import Saved
+from herit.report.terminal import printable
+
+# A note that holds these words tells of SNPs, people, columns or models that were left out.
+LEFT_OUT = re.compile(
+    r"\bdropped\b|not fitted|left out|left the fit|^Skipped|\bremoved\b|\bexcluded\b|Thinning kept"
+)
+PIXELS_PER_INCH = 110
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A plot as the page shows it, and as a file if one was asked for."""
+
+    name: str
+    title: str
+    caption: str
+    svg: Markup
+    pixels: int
+    wide: bool
+    file: bytes | None
+
+
+def draw(runs: Sequence[Saved], file_kind: str | None = None) -> list[Drawn]:
+    """Every plot that the runs allow. A second plot of one kind has `-2` after its name."""
+    drawn, seen = [], Counter[str]()
+    with drawing.styled():
+        for plot in plots(runs, analyses(runs)):
+            seen[plot.name] += 1
+            name = plot.name + f"-{seen[plot.name]}" * (seen[plot.name] > 1)
+            svg = file = drawing.rendered(plot.figure, "svg", name)
+            if file_kind == "pdf":
+                file = drawing.rendered(plot.figure, "pdf", name)
+            inches = plot.figure.get_figwidth()
+            drawn.append(
+                Drawn(
+                    name,
+                    plot.title,
+                    plot.caption,
+                    Markup(drawing.inline(svg)),  # Matplotlib has escaped its text
+                    round(inches * PIXELS_PER_INCH),
+                    inches > drawing.WIDTH,
+                    file if file_kind else None,
+                )
+            )
+    return drawn
+
+
+def render(
+    title: str, runs: Sequence[Saved], answers: Sequence[Answer], drawn: Sequence[Drawn]
+) -> str:
+    """The page's text."""
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"shell": join, "settings": _settings}
+    environment.tests["left_out"] = LEFT_OUT.search
+    folder = files(__package__)
+    template = environment.from_string((folder / "page.html.j2").read_text(encoding="utf-8"))
+    page = template.render(
+        title=title,
+        version=VERSION,
+        style=Markup((folder / "page.css").read_text(encoding="utf-8")),
+        runs=runs,
+        answers=answers,
+        plots=drawn,
+        components=list(_component_tables(runs)),
+        citations=citations(runs),
+    )
+    return page.encode(errors="replace").decode()
+
+
+def _component_tables(runs: Sequence[Saved]) -> Iterator[tables.Table]:
+    """The numbers behind the plots of enrichment and of the allelic spectrum."""
+    single = [analysis for analysis in analyses(runs) if not analysis.of_pairs]
+    wanted = [annotations, maf_bins, lambda fit: fit.components if len(fit.components) > 1 else ()]
+    chosen = {id(analysis): analysis for parts in wanted for analysis in leading(single, parts)}
+    for analysis in chosen.values():
+        yield tables.components_table(analysis.label, analysis.fits)
+
+
+def _settings(settings: Mapping[str, Any]) -> list[tuple[str, str | None]]:
+    """Each setting as text, or `None` where it is not set. A study's tables get a line per entry."""
+    found: list[tuple[str, str | None]] = []
+    for name, value in settings.items():
+        if isinstance(value, dict) and value and all(isinstance(v, dict) for v in value.values()):
+            found += [(f"{name}: {key}", _text(own)) for key, own in value.items()]
+        else:
+            found.append((name, None if value in (None, []) else _text(value)))
+    return found
+
+
+def _text(value: Any) -> str:
+    def single(item: Any) -> str:
+        return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
+
+    if isinstance(value, dict):
+        value = [f"{key} = {single(item)}" for key, item in value.items() if item not in (None, [])]
+    return printable(", ".join(map(single, value)) if isinstance(value, list) else single(value))

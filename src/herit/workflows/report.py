@@ -1,0 +1,58 @@
+"""`herit report`: saved results as one HTML page."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from herit.core.errors import InputError
+from herit.core.fit import Results
+from herit.core.settings import Location
+from herit.formats.output import atomic, check_outputs, output_path
+
+R = TypeVar("R", bound=Results)
+PAGE = ".html"
+PLOT_FILES = ("svg", "pdf")
+
+
+def report(
+    results: Sequence[Location] | Location,
+    out: Location,
+    *,
+    plots: str | None = None,
+    title: str | None = None,
+) -> Results:
+    """Write `<out>.html` from the JSON files of any commands.
+
+    With `plots` as `svg` or `pdf`, each plot is also a file, such as `<out>.ranking.svg`.
+    """
+    from herit.report.page.saved import read_all
+
+    if plots not in (None, *PLOT_FILES):
+        raise InputError(f"--plots {plots}: choose {' or '.join(PLOT_FILES)}.")
+    paths = [results] if isinstance(results, str | Path) else list(results)
+    runs = read_all(paths)
+    check_outputs(out, [PAGE], paths)
+
+    from herit.report.page.answers import answer
+    from herit.report.page.document import draw, render
+
+    answers, drawn = [answer(run) for run in runs], draw(runs, plots)
+    files = {PAGE: render(title or Path(out).name, runs, answers, drawn).encode()}
+    files |= {f".{plot.name}.{plots}": plot.file for plot in drawn if plot.file is not None}
+    check_outputs(out, files, paths)
+    for suffix, content in files.items():
+        with atomic(output_path(out, suffix)) as draft:
+            draft.write_bytes(content)
+    return Results(
+        shown={"": [{"results": each.source, "answer": each.lead} for each in answers]},
+        written=tuple(str(output_path(out, suffix)) for suffix in files),
+    )
+
+
+def with_page(results: R, out: Location | None) -> R:
+    """Write the page of results that were just saved under `out`, if they were."""
+    if out is None:
+        return results
+    page = report(output_path(out, ".json"), out)
+    return replace(results, written=(*page.written, *results.written))
