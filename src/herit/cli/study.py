@@ -45,7 +45,10 @@ def phenotypes(
 
 def study(
     source: Annotated[
-        str, typer.Argument(help="A TOML file, or a packaged study: estimators.", metavar="STUDY")
+        str,
+        typer.Argument(
+            help="A TOML file, or a packaged study: estimators, models.", metavar="STUDY"
+        ),
     ],
     out: Out,
     run: "Run",

@@ -16,6 +16,8 @@ from herit.study.tables import Section, as_keys
 
 KINDS = ("cohorts", "scenarios", "methods")
 FIGURES = ("methods", "scenarios", "spectrum", "bias")
+CHECKS = ("ranking", "useless", "solvers", "selection", "alpha")
+SAME_GWAS = ("pcs", "grm_cutoff", "maf", "regression_maf", "ld_view", "window_cm", "window_kb")
 SIMULATED_VIEWS = ("sequence", "array", "imputed")
 DEFAULT_REPLICATES = 100
 
@@ -42,12 +44,20 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """Every combination of some cohorts, scenarios, views and methods, and the plots of them."""
+    """Every combination of some cohorts, scenarios, views and methods, and the plots of them.
+
+    With a `check`, the grid tests the approximate likelihood, and not the estimates of h2.
+    """
 
     title: str
     cells: tuple[Cell, ...]
     replicates: int
     figures: tuple[str, ...]
+    check: str | None = None
+
+    def names(self, part: str) -> list[str]:
+        """Its cohorts, scenarios, views or methods: `part` is a field of `Cell`."""
+        return list(dict.fromkeys(getattr(cell, part) for cell in self.cells))
 
 
 @dataclass(frozen=True)
@@ -121,6 +131,8 @@ def read_study(
         raise InputError(f"--grid {unknown[0]}: {path} has only {examples(sections, 20)}.")
     usual = file.count("replicates", DEFAULT_REPLICATES, 1)
     made = {name: _grid(own, study, usual) for name, own in sections.items()}
+    if len({grid.check is None for grid in made.values()}) > 1:
+        raise file.error("only some of its grids have a check. Move those to a file of their own.")
     return replace(
         study,
         grids={
@@ -159,7 +171,7 @@ def _method(section: Section) -> MethodOptions:
 
 
 def _grid(section: Section, study: Study, replicates: int) -> Grid:
-    section.allow(("title", *KINDS, "views", "replicates", "figures"))
+    section.allow(("title", *KINDS, "views", "replicates", "figures", "check"))
     cells = tuple(_cells(section, study))
     if not cells:
         raise section.error("one of its lists is empty. Fill it, or leave it out to get all.")
@@ -176,9 +188,35 @@ def _grid(section: Section, study: Study, replicates: int) -> Grid:
                 f"only {examples(views, 10)}."
             )
     figures = section.names("figures", FIGURES, FIGURES)
-    return Grid(
+    grid = Grid(
         section.text("title", ""), cells, section.count("replicates", replicates, 1), figures
     )
+    return _with_check(grid, section, study) if "check" in section.values else grid
+
+
+def _with_check(grid: Grid, section: Section, study: Study) -> Grid:
+    if (check := section.text("check", "")) not in CHECKS:
+        raise section.error(f"check is {check}. Choose from {', '.join(CHECKS)}.")
+    if "figures" in section.values:
+        raise section.error("a check has no figures. Leave that key out.")
+    methods = {name: study.methods[name] for name in grid.names("method")}
+    if check in ("ranking", "selection") and len(methods) < 2:
+        raise section.error(f"the check {check} compares methods. Give two or more.")
+    first = next(iter(methods.values()))
+    for name, method in methods.items():
+        model = find_models([method.model or ""])[0]
+        if method.estimator != "sumher":
+            raise section.error(f'a check tests SumHer. Give {name} estimator = "sumher".')
+        if check == "alpha" and not model.fits_alpha:
+            raise section.error(f"{name} does not fit alpha. Use the model {model.name}+alpha.")
+        if check == "useless" and model.one_of:
+            raise section.error(f"{name} picks among variants. Add annotations to a single model.")
+        if differ := [key for key in SAME_GWAS if getattr(method, key) != getattr(first, key)]:
+            raise section.error(
+                f"its methods differ in {differ[0]}, and likelihoods compare only on the same "
+                "data. Give them one value, or use two grids."
+            )
+    return replace(grid, figures=(), check=check)
 
 
 def _cells(section: Section, study: Study) -> Iterator[Cell]:

@@ -80,7 +80,7 @@ class Runner:
         for cell, count in needed.items():
             groups = study.scenarios[cell.scenario], study.methods[cell.method]
             seed = study.seed_of(cell.cohort, cell.scenario)
-            key = cohorts[cell.cohort], seed, cell.view, groups, list(map(_files, groups))
+            key = cohorts[cell.cohort], seed, cell.view, groups, list(map(file_stamps, groups))
             for span in spans(count, REPLICATES_PER_BATCH):
                 path = self.folder / f"{digest(key, span.start, span.stop)}.json"
                 yield Piece(cell, range(count)[span], path)
@@ -100,7 +100,9 @@ class Runner:
         self._own[name] = views
         self.notes += [note for view in views.values() for note in view.notes]
         files = [*cohort.annot, *(path for view in views.values() for path in view.paths)]
-        return digest(VERSION, cohort, _stamps(files), list(map(_files, cohort.views.values())))
+        return digest(
+            VERSION, cohort, _stamps(files), list(map(file_stamps, cohort.views.values()))
+        )
 
     def _note_reuse(self, pieces: Sequence[Piece], waiting: Sequence[Piece]) -> None:
         if reused := len(pieces) - len(waiting):
@@ -209,7 +211,7 @@ def _grouped(pieces: Iterable[Piece], key: Callable[[Piece], Any]) -> dict[Any, 
     return groups
 
 
-def _files(settings: Settings) -> list[tuple[str, int, int]]:
+def file_stamps(settings: Settings) -> list[tuple[str, int, int]]:
     return _stamps(settings.files())
 
 

@@ -38,20 +38,23 @@ def study(
 ) -> Results:
     """Run the study in a TOML file, or a packaged one by name.
 
-    The tables are `cells`, `methods`, `components` and `replicates`. Finished work is kept in the
-    folder `<out>.cells`, and a second call goes on from there.
+    The tables are `cells`, `methods`, `components` and `replicates`; a study of checks has one for
+    each check in place of the first three. Finished work is kept in the folder `<out>.cells`,
+    and a second call goes on from there.
     """
     from herit.study.runner import Runner
 
     plan = read_study(_file(source), size, grids, replicates, seed)
+    settings = settings_in_force(run, {"size": size}, _settings(plan))
+    if any(grid.check for grid in plan.grids.values()):
+        from herit.workflows.study_checks import check_suffixes, run_checks
+
+        return run_checks(plan, _folder(plan, out, check_suffixes(plan)), settings, out, run)
     endings = dict(zip(plan.grids, file_endings([f".{name}" for name in plan.grids]), strict=True))
     figures = {
         (n, kind): f"{endings[n]}.{kind}.png" for n, g in plan.grids.items() for kind in g.figures
     }
-    prepare_output(out, [*TABLES.values(), *figures.values(), ".json", FOLDER], *_inputs(plan))
-    if (folder := output_path(out, FOLDER)).is_file():
-        raise InputError(f"{folder} is a file, and the study needs a folder. Choose another --out.")
-    runner = Runner(plan, folder, run.executor)
+    runner = Runner(plan, _folder(plan, out, [*TABLES.values(), *figures.values()]), run.executor)
     found = runner.run()
     cells = list(summaries.cell_rows(plan, found))
     tables = {
@@ -64,7 +67,7 @@ def study(
     ]
     results = Results(
         notes=tuple(dict.fromkeys([*runner.notes, *of_panels, *_failures(cells)])),
-        settings=settings_in_force(run, {"size": size}, _settings(plan)),
+        settings=settings,
         tables=tables,
         shown={grid.title or name: _shown(name, cells) for name, grid in plan.grids.items()},
     )
@@ -80,6 +83,14 @@ def study(
         else:
             path.unlink(missing_ok=True)  # or an earlier run's plot would pass for this one's
     return replace(results, tables=tables, written=tuple(map(str, written)))
+
+
+def _folder(plan: Study, out: Location, suffixes: Sequence[str]) -> Path:
+    """Where finished work is kept, once all outputs are known to be writable."""
+    prepare_output(out, [*suffixes, ".json", FOLDER], *_inputs(plan))
+    if (folder := output_path(out, FOLDER)).is_file():
+        raise InputError(f"{folder} is a file, and the study needs a folder. Choose another --out.")
+    return folder
 
 
 def _file(source: Location) -> Path:
@@ -104,7 +115,10 @@ def _inputs(plan: Study) -> Iterator[Location]:
 
 
 def _settings(plan: Study) -> Row:
-    grids = {name: {"replicates": grid.replicates} for name, grid in plan.grids.items()}
+    grids = {
+        name: {"replicates": grid.replicates, "check": grid.check}
+        for name, grid in plan.grids.items()
+    }
     return asdict(replace(plan, grids={})) | {"grids": grids}
 
 

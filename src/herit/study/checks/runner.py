@@ -61,7 +61,10 @@ class CheckBatch:
             for model, seed in self.traits.values()
         ]
         traits = tuple(trait for each in drawn for trait in each.traits)
-        numbers, panel = np.tile(self.replicates, len(drawn)), next(iter(self.subjects.values())).panel
+        numbers, panel = (
+            np.tile(self.replicates, len(drawn)),
+            next(iter(self.subjects.values())).panel,
+        )
         for span in spans(len(traits), max(1, STATISTICS_PER_SCAN // panel.tested.n_snps)):
             phenotypes = replace(drawn[0], traits=traits[span])
             yield span.start, Sample(phenotypes, panel.gwas(phenotypes), numbers[span].tolist())
@@ -85,7 +88,9 @@ class CheckRunner(Runner):
 
     def _run_cohort(self, name: str, pieces: Sequence[Piece]) -> None:
         grids = {piece.cell: self.study.grids[piece.cell.method] for piece in pieces}
-        cohort, models = self.prepare(name, (s for g in grids.values() for s in g.names("scenario")))
+        cohort, models = self.prepare(
+            name, (s for g in grids.values() for s in g.names("scenario"))
+        )
         for cell, grid in grids.items():
             subjects = self.subjects(cohort, cell, grid)
             traits = {s: (models[s], self.study.seed_of(name, s)) for s in grid.names("scenario")}

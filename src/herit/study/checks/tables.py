@@ -62,19 +62,20 @@ def _useless(rows: Sequence[Row], _: TraitOptions) -> Iterator[Row]:
 
 
 def _solvers(rows: Sequence[Row], _: TraitOptions) -> Iterator[Row]:
+    """A mean gain would say little: logl is ruined wherever WLS takes an `E` below 0."""
     for names, own in _by(rows, "method"):
         (ml, wls), counts = _complete(own, "logl", "wls_logl")
         yield {
             **names,
             **counts,
-            **_mean("gain", ml - wls),
+            "median_gain": float(np.median(ml - wls)) if len(ml) else None,
             "least_gain": float(min(ml - wls)) if len(ml) else None,
             "ml_below_wls": int(np.count_nonzero(ml < wls - TIE)),
         }
 
 
 def _selection(rows: Sequence[Row], _: TraitOptions) -> Iterator[Row]:
-    """Each method's distance from the one with the best mean, and how often it is a trait's best."""
+    """How far each method is behind the best on average, and how often it is a trait's best."""
     methods, (aic, loco_r), counts = _side_by_side(rows, "aic", "loco_r")
     behind_aic = aic - aic[:, [aic.sum(0).argmin()]]
     behind_r = loco_r[:, [loco_r.sum(0).argmax()]] - loco_r

@@ -1,0 +1,66 @@
+"""`herit study` for grids that are checks of the approximate likelihood."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from herit.core.errors import counted
+from herit.core.fit import Results, Row
+from herit.core.settings import Location
+from herit.formats.output import output_path, write_rows
+from herit.report.files import write_json
+from herit.report.terminal import with_se
+from herit.study.checks.runner import CheckRunner
+from herit.study.checks.tables import check_rows
+from herit.study.plan import Study
+from herit.workflows.run import Run
+
+MC_SE = "_mc_se"
+
+
+def run_checks(plan: Study, folder: Path, settings: Row, out: Location, run: Run) -> Results:
+    """There is a table for each kind of check, and the table `replicates`."""
+    runner = CheckRunner(plan, folder, run.executor)
+    found = runner.run()
+    replicates = [
+        {"grid": cell.method, "cohort": cell.cohort, "view": cell.view, **row}
+        for cell, batches in found.items()
+        for batch in batches
+        for row in batch["replicates"]
+    ]
+    tables: dict[str, list[Row]] = {}
+    notes = [f"{c.cohort}, {c.view}: {note}" for c in found for note in found[c][0]["notes"]]
+    shown = {}
+    for name, grid in plan.grids.items():
+        own = [row for row in replicates if row["grid"] == name]
+        rows = list(check_rows(plan, check := grid.check or "", own))
+        tables.setdefault(check, []).extend({"grid": name, **row} for row in rows)
+        shown[grid.title or name] = list(_shown(rows))
+        if failed := sum(row["failures"] > 0 for row in rows):
+            notes.append(
+                f"{name}: fits failed in {counted(failed, 'row')}. Means are of the others"
+            )
+    notes = list(dict.fromkeys([*runner.notes, *notes]))
+    results = Results(notes=tuple(notes), settings=settings, tables=tables, shown=shown)
+    written = [write_json(results, output_path(out, ".json"), run.command)]
+    tables["replicates"] = replicates
+    written += [write_rows(output_path(out, f".{name}.tsv"), rows) for name, rows in tables.items()]
+    return replace(results, written=tuple(map(str, written)))
+
+
+def check_suffixes(plan: Study) -> list[str]:
+    """The endings of the tables that `run_checks` writes."""
+    names = dict.fromkeys([*(grid.check for grid in plan.grids.values()), "replicates"])
+    return [f".{name}.tsv" for name in names]
+
+
+def _shown(rows: Sequence[Row]) -> Iterable[Row]:
+    """Each value beside its Monte Carlo SE, without the columns that tell no rows apart."""
+    idle = {name for name in ("cohort", "view", "replicates") if len({r[name] for r in rows}) == 1}
+    idle |= set() if any(row["failures"] for row in rows) else {"failures"}
+    for row in rows:
+        yield {
+            name: with_se(value, row[name + MC_SE]) if name + MC_SE in row else value
+            for name, value in row.items()
+            if name not in idle and not name.endswith(MC_SE)
+        }
