@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint verify bench
 
 setup: .venv/installed
 
@@ -21,6 +21,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+verify: setup
+	$(BIN)/python -m verification $(CHECKS)
 
 bench: setup
 	$(BIN)/python -m benchmarks $(JOBS)

@@ -65,7 +65,7 @@ def rg(
         references = (_on_tagging(opened, *each, options) for each in designs)
     else:
         notes = [*opened.notes, *notes]
-        references = iter([_on_scores(opened, options)])
+        references = iter([reference_of_scores(opened, options)])
     fits = [
         fit
         for reference in references
@@ -115,7 +115,8 @@ def _intercepts(options: RgOptions, count: int) -> tuple[Intercepts, list[str]]:
     return Intercepts(traits, {(0, at): given[at] for at in range(1, count)}), [note]
 
 
-def _on_scores(scores: LdScores, options: RgOptions) -> Reference:
+def reference_of_scores(scores: LdScores, options: RgOptions) -> Reference:
+    """What every pair of traits is regressed on."""
     return Reference(
         source=scores.source,
         names=[column.name for column in scores.columns],

@@ -1,0 +1,1 @@
+"""Statistical checks over many replicates. Run them by `python -m verification [CHECK...]`."""
