@@ -69,7 +69,7 @@ def analyses(runs: Sequence[Saved]) -> list[Analysis]:
     several = len({method_name(fit) for fit in single}) > 1
 
     def label(fit: SavedFit) -> str:
-        return f"{method_name(fit)}: {fit.model}" if several or fit.trait2 else fit.model
+        return f"{method_name(fit)} {fit.model}" if several or fit.trait2 else fit.model
 
     def keys(fits: Sequence[SavedFit]) -> set[tuple[str, str, str | None]]:
         return {(label(fit), fit.trait, fit.trait2) for fit in fits}

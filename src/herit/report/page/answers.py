@@ -1,5 +1,6 @@
 """What a run found, in a few sentences and a table, with the reasons to doubt it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -22,8 +23,8 @@ from herit.report.page.saved import MethodBias, Saved, SavedFit
 CLOSE_AIC = 2
 FEW_REPLICATES = 10
 # Notes that hold these words change how the answer is read, so they go beside it.
+WEAK_SIGNAL = "too little signal to rank"
 DOUBTS = (
-    "too little signal to rank",
     "can be trusted",
     "tells nothing",
     "too little for any SE",
@@ -140,7 +141,7 @@ def _extent(fits: Sequence[SavedFit]) -> Iterator[str]:
     for maf, own in by_maf.items():
         if maf:
             whose = "" if len(by_maf) == 1 else f" by {' and '.join(grouped(own, method_name))}"
-            yield f"h²{whose} covers the SNPs with a MAF from {maf:g}."
+            yield f"h²{whose} covers the SNPs with a MAF from {maf:g} to 0.5."
     if any(fit.large_effect_h2 for fit in fits):
         yield "It leaves out loci of large effect, whose part is given as “Large loci”."
 
@@ -187,12 +188,13 @@ def _study(run: Saved) -> Iterator[str]:
         known = [row for row in rows if row["absolute_bias"] is not None]
         known.sort(key=lambda row: row["absolute_bias"] or 0)
         named = [_bias(row, len({row["view"] for row in rows}) > 1) for row in known]
+        where = f"In the grid “{grid}”,"
         if len(named) > 1:
-            yield f"In the grid “{grid}”, the mean absolute bias runs from {named[0]} to {named[-1]}."
+            yield f"{where} the mean absolute bias runs from {named[0]} to {named[-1]}."
         elif named:
-            yield f"In the grid “{grid}”, the mean absolute bias is {named[0]}."
+            yield f"{where} the mean absolute bias is {named[0]}."
         else:
-            yield f"In the grid “{grid}”, every fit failed."
+            yield f"{where} every fit failed."
 
 
 def _bias(row: MethodBias, with_view: bool) -> str:
@@ -203,13 +205,14 @@ def _bias(row: MethodBias, with_view: bool) -> str:
 def _cautions(run: Saved) -> Iterator[str]:
     if failed := [fit for fit in run.fits if not fit.converged]:
         models = examples(grouped(failed, lambda fit: fit.model), 5)
-        yield f"{len(failed):,} of {counted(len(run.fits), 'fit')} did not converge, under {models}."
+        fits = counted(len(run.fits), "fit")
+        yield f"{len(failed):,} of {fits} did not converge, under {models}."
     if failures := sum(cell["failures"] for cell in run.cells):
         tried = counted(sum(cell["replicates"] for cell in run.cells), "fit")
         yield f"{failures:,} of {tried} failed, and the means leave those out."
     if run.cells and (least := min(cell["replicates"] for cell in run.cells)) < FEW_REPLICATES:
         yield f"With as few as {counted(least, 'replicate')}, differences may be noise."
-    for words in DOUBTS:
+    for words in (WEAK_SIGNAL, *DOUBTS) if run.ranking else DOUBTS:
         if notes := [note for note in run.notes if words in note]:
             more = len(notes) - 1
             yield f"{notes[0]}." + f" The notes have {more:,} more like it." * bool(more)
@@ -221,6 +224,7 @@ def _scale(fit: SavedFit) -> str:
 
 def _worded(estimate: Interval) -> str:
     value, half = estimate
-    if half is None:
+    if not half:
         return f"{value:.3g}"
-    return f"{value:.3g} (95% interval {value - half:.3g} to {value + half:.3g})"
+    style = f".{max(2 - math.floor(math.log10(max(abs(value), half))), 0)}f"
+    return f"{value:{style}} (95% interval {value - half:{style}} to {value + half:{style}})"

@@ -100,7 +100,7 @@ def _component_tables(runs: Sequence[Saved]) -> Iterator[tables.Table]:
 
 
 def _settings(settings: Mapping[str, Any]) -> list[tuple[str, str | None]]:
-    """Each setting as text, or `None` where it is not set. A study's tables get a line per entry."""
+    """Each setting as text, or `None` if it is not set. A study's tables get a line per entry."""
     found: list[tuple[str, str | None]] = []
     for name, value in settings.items():
         if isinstance(value, dict) and value and all(isinstance(v, dict) for v in value.values()):

@@ -107,6 +107,8 @@ def _estimates(
         return
     true = {trait_of(f): h2 for a, f, _ in found if (h2 := truth.get(a.run.name, {}).get(f.trait))}
     caption = CAPTIONS[name] + " Black ticks are the simulated values." * bool(true)
+    if name == "h2" and len({fit.h2_maf for _, fit, _ in found} - {None}) > 1:
+        caption += " These fits cover different ranges of MAF, so need not agree."
     points = [Point(a.label, trait_of(fit), value) for a, fit, value in found]
     models = list(grouped(points, lambda point: point.row))
     traits = list(grouped(points, lambda point: point.series))
@@ -136,6 +138,11 @@ def _forest(
     marks: Mapping[str, float] | None = None,
 ) -> Plot:
     """A forest, whose caption says how it is drawn."""
+    if len({point.row for point in points}) == len(points) and len({p.series for p in points}) > 1:
+        # Each row has a series of its own, so the row's name can say which.
+        names = {point.row: f"{point.row}, {point.series}" for point in points}
+        rows, points = list(names.values()), [p._replace(row=names[p.row]) for p in points]
+        marks = {names[row]: mark for row, mark in (marks or {}).items() if row in names}
     if drawing.is_crowded(points):
         caption += (
             " Grey dots are traits, and a diamond is the mean of those that have an estimate."
@@ -178,6 +185,8 @@ def _spectrum(analysis: Analysis) -> Plot:
                     even.setdefault(row, []).append(fit.h2 * part.snp_share)
     marks = {row: fmean(values) for row, values in even.items()}
     caption = "The h² of the SNPs in each bin of minor allele frequency, on the observed scale."
+    if len(analysis.fits) > 1 and not drawing.is_crowded(points):
+        marks = {}  # a mean over traits is no yardstick for each
     if marks:
         mean = ", on average over the traits" * (len(analysis.fits) > 1)
         caption += f" Black ticks are what a bin would have if every SNP gave the same{mean}."
@@ -264,7 +273,8 @@ def _correlations(analysis: Analysis) -> Iterator[Plot]:
         for fit, (value, _) in own:
             first, second = place[fit.trait], place[fit.trait2 or ""]
             cells[first, second] = cells[second, first] = value
-    caption = f"A dot marks P < {SIGNIFICANCE} after Bonferroni's correction. Grey cells have no estimate."
+    caption = f"A dot marks P < {SIGNIFICANCE} after Bonferroni's correction."
+    caption += " Grey cells have no estimate."
     yield Plot("rg", title, caption, drawing.matrix(names, values, starred, "rg"))
 
 

@@ -124,7 +124,7 @@ def candidates_table(run: Saved) -> Table:
             "Trait": test["trait"],
             "P": formatted(test["p"], ".2g"),
             "FDR": formatted(test["fdr"], ".2g"),
-            "τ": with_se(test["tau"], test["tau_se"]),
+            "τ": _coefficient(test["tau"], test["tau_se"]),
             "Enrichment": with_se(test["enrichment"], test["enrichment_se"]),
         }
         for test in sorted(run.candidates, key=lambda test: 2 if test["p"] is None else test["p"])
@@ -143,7 +143,7 @@ def components_table(label: str, fits: Sequence[SavedFit]) -> Table:
             "Share of h²": with_se(part.share, part.share_se),
             "Enrichment": with_se(part.enrichment, part.enrichment_se),
             "P": formatted(part.enrichment_p, ".2g"),
-            "τ": with_se(part.tau, part.tau_se),
+            "τ": _coefficient(part.tau, part.tau_se),
         }
         for fit in fits
         for part in (*fit.components, *fit.sums)
@@ -198,3 +198,7 @@ def _estimates(fit: SavedFit) -> dict[str, str | None]:
         "Scaling": with_se(fit.scaling, fit.scaling_se),
         "Alpha": alpha if heritability(fit) else None,
     }
+
+
+def _coefficient(tau: float | None, se: float | None) -> str | None:
+    return None if tau is None else f"{tau:.2e}" + ("" if se is None else f" ({se:.2e})")
