@@ -169,7 +169,8 @@ def snp_sets(design: Design) -> dict[str, list[Product]]:
     all LD quartiles. A margin is named by its part of the bins' names.
     """
     own = {c.name: c.category for c in design.columns if c.category is not None}
-    sets: dict[str, list[Product]] = {ALL_SNPS: [()]} | {name: [on] for name, on in own.items()}
+    sets: dict[str, list[Product]] = {ALL_SNPS: [()]}
+    sets |= {name: [category] for name, category in own.items()}
     for side in range(2):
         for name, category in own.items():
             if len(category) > 1:

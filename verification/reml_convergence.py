@@ -1,0 +1,72 @@
+"""GREML-LDMS-I, with 16 GRMs, converges on every simulated trait.
+
+Evans et al. (2018) lost replicates of this model to a singular information matrix. As there,
+h2 is 0.5 and the causal variants come from each range of MAF in turn.
+
+    python -m verification.reml_convergence
+
+It fails if any fit has no estimate, or if the mean h2 is over 4 SEs from the truth.
+"""
+
+import argparse
+import sys
+
+import numpy as np
+
+from herit.core.executor import Executor
+from herit.core.genotypes import Genotypes
+from herit.core.settings import ModelOptions
+from herit.individual.grm import model_grms
+from herit.individual.reml import fit_reml
+from herit.individual.traits import Phenotypes
+from herit.study.settings import TraitOptions
+from herit.study.traits import TraitModel
+from verification.cohort import sequenced_cohort
+
+H2 = 0.5
+CAUSAL_MAFS = ((0, 0.5), (0.05, 0.5), (0.01, 0.05), (0.0025, 0.01), (0, 0.0025))
+
+
+def simulated_traits(genotypes: Genotypes, count: int, seed: int, executor: Executor) -> Phenotypes:
+    columns = []
+    for at, mafs in enumerate(CAUSAL_MAFS):
+        model = TraitModel.of(genotypes, TraitOptions(h2=H2, causal_maf=mafs), executor)
+        if replicates := range(at, count, len(CAUSAL_MAFS)):
+            columns.append(model.draw(replicates, seed, executor).y)
+    return Phenotypes.of(np.hstack(columns))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--people", type=int, default=2000)
+    parser.add_argument("--megabases", type=float, default=200)
+    parser.add_argument("--traits", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments, executor = parser.parse_args(), Executor()
+    with sequenced_cohort(
+        arguments.people, arguments.megabases, arguments.seed, executor
+    ) as genotypes:
+        # Within MAF bins, so that none of the 16 is empty.
+        grms = model_grms(genotypes, "gcta-ldms-i", ModelOptions(ld_within_maf=True), executor)
+        traits = simulated_traits(genotypes, arguments.traits, arguments.seed, executor)
+    print(f"{genotypes.n_people:,} people, {genotypes.n_snps:,} SNPs, {len(grms)} GRMs")
+    fits = fit_reml(grms, traits, executor=executor)
+    for fit in fits:
+        if not fit.converged:
+            print(f"{fit.trait}: {' '.join(fit.notes)}")
+    good = [fit for fit in fits if fit.converged]
+    h2, se, steps = (
+        np.array([getattr(fit, name) for fit in good], float)
+        for name in ("h2", "h2_se", "evaluations")
+    )
+    print(f"converged: {len(good)} of {len(fits)}")
+    print(f"evaluations: mean {steps.mean():.1f}, most {steps.max():.0f}")
+    print(f"h2: mean {h2.mean():.4f} (true {H2}), SD {h2.std():.4f}, mean SE {se.mean():.4f}")
+    unbiased = abs(h2.mean() - H2) < 4 * se.mean() / len(h2) ** 0.5
+    passed = len(grms) == 16 and len(good) == len(fits) and unbiased
+    print("pass" if passed else "FAIL")
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
