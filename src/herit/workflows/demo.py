@@ -8,6 +8,7 @@ import numpy as np
 
 from herit.core.fit import Fit, Results, Row
 from herit.core.settings import GenotypeInput, Location, ModelOptions
+from herit.formats.gwas.reader import trait_names
 from herit.formats.output import output_path
 from herit.individual.settings import PhenotypeInput
 from herit.models.catalogue import LD_SCORES, MODELS
@@ -62,15 +63,18 @@ def demo(out: Location, *, seed: int = 1, run: Run = Run()) -> Results:
         scans, data.genotypes, RANKED, model_options=data.options, options=FITTING, run=run
     )
     greml = reml(data.phenotypes, data.genotypes, GREML_MODELS, data.options, run=run)
-    fits = (*ranked.fits, *greml.fits)
+    # A GWAS is named after its file, and here both halves should call a trait the same.
+    names = dict(zip(trait_names(scans), (row["trait"] for row in data.truth), strict=True))
+    fits = (*(replace(fit, trait=names[fit.trait]) for fit in ranked.fits), *greml.fits)
+    variants = [{**row, "trait": names[row["trait"]]} for row in ranked.tables["variants"]]
     results = Results(
         fits=fits,
         notes=(
-            f"{GENOMES.people:,} simulated people and {TRAITS} traits. They have no confounding, so "
-            "SumHer is fitted with --confounding none",
+            f"{GENOMES.people:,} simulated people and {TRAITS} traits. They have no confounding, "
+            "so SumHer is fitted with --confounding none",
         ),
         settings={**ranked.settings, "seed": seed, "true_model": TRUE_MODEL},
-        tables={**ranked.tables, "truth": data.truth},
+        tables={**ranked.tables, "variants": variants, "truth": data.truth},
         shown={**ranked.shown, _title(ranked): list(_beside_truth(fits, data.truth))},
     )
     return with_page(finish(results, out, run, [folder]), out)

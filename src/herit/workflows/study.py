@@ -13,6 +13,7 @@ from herit.report.terminal import with_se
 from herit.study import summaries
 from herit.study.plan import OwnGenotypes, Study, read_study
 from herit.workflows.grms import file_endings
+from herit.workflows.report import PAGE, with_page
 from herit.workflows.run import Run, prepare_output, settings_in_force
 
 PACKAGED = Path(summaries.__file__).with_name("packaged")
@@ -49,7 +50,8 @@ def study(
     if any(grid.check for grid in plan.grids.values()):
         from herit.workflows.study_checks import check_suffixes, run_checks
 
-        return run_checks(plan, _folder(plan, out, check_suffixes(plan)), settings, out, run)
+        folder = _folder(plan, out, check_suffixes(plan))
+        return with_page(run_checks(plan, folder, settings, out, run), out)
     endings = dict(zip(plan.grids, file_endings([f".{name}" for name in plan.grids]), strict=True))
     figures = {
         (n, kind): f"{endings[n]}.{kind}.png" for n, g in plan.grids.items() for kind in g.figures
@@ -82,12 +84,12 @@ def study(
             written.append(path)
         else:
             path.unlink(missing_ok=True)  # or an earlier run's plot would pass for this one's
-    return replace(results, tables=tables, written=tuple(map(str, written)))
+    return with_page(replace(results, tables=tables, written=tuple(map(str, written))), out)
 
 
 def _folder(plan: Study, out: Location, suffixes: Sequence[str]) -> Path:
     """Where finished work is kept, once all outputs are known to be writable."""
-    prepare_output(out, [*suffixes, ".json", FOLDER], *_inputs(plan))
+    prepare_output(out, [*suffixes, ".json", PAGE, FOLDER], *_inputs(plan))
     if (folder := output_path(out, FOLDER)).is_file():
         raise InputError(f"{folder} is a file, and the study needs a folder. Choose another --out.")
     return folder
@@ -116,7 +118,7 @@ def _inputs(plan: Study) -> Iterator[Location]:
 
 def _settings(plan: Study) -> Row:
     grids = {
-        name: {"replicates": grid.replicates, "check": grid.check}
+        name: {key: getattr(grid, key) for key in ("title", "replicates", "check", "figures")}
         for name, grid in plan.grids.items()
     }
     return asdict(replace(plan, grids={})) | {"grids": grids}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from herit.core.errors import counted, examples
-from herit.report.page import tables
+from herit.report.page import studies, tables
 from herit.report.page.analyses import (
     SIGNIFICANCE,
     Interval,
@@ -17,11 +17,10 @@ from herit.report.page.analyses import (
     model_name,
     significant_pairs,
 )
-from herit.report.page.saved import MethodBias, Saved, SavedFit
+from herit.report.page.saved import Saved, SavedFit
 
 # An AIC is within this of the best where one idle parameter would explain the gap.
 CLOSE_AIC = 2
-FEW_REPLICATES = 10
 # Notes that hold these words change how the answer is read, so they go beside it.
 WEAK_SIGNAL = "too little signal to rank"
 DOUBTS = (
@@ -45,7 +44,7 @@ class Answer:
     lead: str
     detail: Sequence[str]
     cautions: Sequence[str]
-    table: tables.Table | None
+    shown: Sequence[tables.Table]
     further: Sequence[tables.Table]
 
 
@@ -61,9 +60,8 @@ def answer(run: Saved) -> Answer:
     if run.candidates:
         said += _candidates(run)
         found.append(tables.candidates_table(run))
-    if run.cells:
-        said += _study(run)
-        found += tables.study_tables(run)
+    said += studies.sentences(run)
+    found += studies.bias_tables(run)
     if pairs:
         said += _correlations(pairs)
         found.append(tables.pairs_table(pairs))
@@ -72,7 +70,8 @@ def answer(run: Saved) -> Answer:
         found.append(tables.fits_table(single))
     lead, *detail = said or ["This file holds no estimates, only notes and settings."]
     found = [table for table in found if table.rows]
-    return Answer(run.name, lead, detail, list(_cautions(run)), next(iter(found), None), found[1:])
+    shown = [*found[:1], *studies.check_tables(run)]
+    return Answer(run.name, lead, detail, list(_cautions(run)), shown, found[1:])
 
 
 def _ranking(run: Saved) -> Iterator[str]:
@@ -85,6 +84,7 @@ def _ranking(run: Saved) -> Iterator[str]:
     traits = list(grouped(fits, lambda fit: fit.trait))
     subject = traits[0] if len(traits) == 1 else f"the {len(traits)} traits"
     models, gap = counted(len(ranked), "model"), tables.aic_gaps(ranked)[1]
+    models += " that converged throughout" * (len(ranked) < len(run.ranking))
     if gap is None:
         yield f"Of {models}, {best} predicts the statistics of {subject} best, ahead of {second}."
         yield "The ranking is by LOCO r, since these fits have no AIC."
@@ -158,9 +158,9 @@ def _correlations(fits: Sequence[SavedFit]) -> Iterator[str]:
             yield f"The genetic correlation of {pair} is {_worded(rg)}, {how}."
         else:
             yield (
-                f"Of {counted(len(known), 'pair')} of traits with an estimate {how}, the genetic "
-                f"correlation differs from 0 in {len(significant_pairs(own)):,} (P < "
-                f"{SIGNIFICANCE} after Bonferroni's correction)."
+                f"The genetic correlation is significant for {len(significant_pairs(own)):,} of "
+                f"{counted(len(known), 'pair')} of traits (P < {SIGNIFICANCE} after Bonferroni's "
+                f"correction), {how}."
             )
             yield f"The lowest P is for {pair}: rg is {_worded(rg)}."
 
@@ -183,35 +183,12 @@ def _candidates(run: Saved) -> Iterator[str]:
     yield f"The lowest P is {top['p']:.2g}, for {top['candidate']} in {top['trait']}."
 
 
-def _study(run: Saved) -> Iterator[str]:
-    for grid, rows in grouped(run.methods, lambda row: row["grid"]).items():
-        known = [row for row in rows if row["absolute_bias"] is not None]
-        known.sort(key=lambda row: row["absolute_bias"] or 0)
-        named = [_bias(row, len({row["view"] for row in rows}) > 1) for row in known]
-        where = f"In the grid “{grid}”,"
-        if len(named) > 1:
-            yield f"{where} the mean absolute bias runs from {named[0]} to {named[-1]}."
-        elif named:
-            yield f"{where} the mean absolute bias is {named[0]}."
-        else:
-            yield f"{where} every fit failed."
-
-
-def _bias(row: MethodBias, with_view: bool) -> str:
-    view = f" on {row['view']} data" * with_view
-    return f"{row['absolute_bias']:.2g} for {row['method']}{view}"
-
-
 def _cautions(run: Saved) -> Iterator[str]:
     if failed := [fit for fit in run.fits if not fit.converged]:
         models = examples(grouped(failed, lambda fit: fit.model), 5)
         fits = counted(len(run.fits), "fit")
         yield f"{len(failed):,} of {fits} did not converge, under {models}."
-    if failures := sum(cell["failures"] for cell in run.cells):
-        tried = counted(sum(cell["replicates"] for cell in run.cells), "fit")
-        yield f"{failures:,} of {tried} failed, and the means leave those out."
-    if run.cells and (least := min(cell["replicates"] for cell in run.cells)) < FEW_REPLICATES:
-        yield f"With as few as {counted(least, 'replicate')}, differences may be noise."
+    yield from studies.cautions(run)
     for words in (WEAK_SIGNAL, *DOUBTS) if run.ranking else DOUBTS:
         if notes := [note for note in run.notes if words in note]:
             more = len(notes) - 1

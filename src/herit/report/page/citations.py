@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from herit.core.fit import Row
 from herit.models.catalogue import WEIGHTS, lookup
 from herit.report.page.analyses import grouped
 from herit.report.page.saved import Saved
@@ -126,7 +127,10 @@ def _uses(run: Saved) -> Iterator[Use]:
         yield from _of(
             *(run.setting("methods", name, k) for k in ("estimator", "model", "threshold"))
         )
-    simulated = (run.setting("cohorts", cell["cohort"], "mutation_rate") for cell in run.cells)
+    if run.checks:
+        yield from OF_METHODS["sumher"]
+    rows: list[Row] = [*run.cells, *(row for own in run.checks.values() for row in own)]
+    simulated = (run.setting("cohorts", row.get("cohort", ""), "mutation_rate") for row in rows)
     if run.setting("true_model") or any(simulated):
         yield "Baumdicker et al. 2022", "simulated genomes"
 

@@ -18,12 +18,12 @@ from herit.report.page.analyses import analyses, annotations, leading, maf_bins
 from herit.report.page.answers import Answer
 from herit.report.page.citations import citations
 from herit.report.page.plots import plots
-from herit.report.page.saved import Saved
+from herit.report.page.saved import Saved, SavedFit
 from herit.report.terminal import printable
 
 # A note that holds these words tells of SNPs, people, columns or models that were left out.
 LEFT_OUT = re.compile(
-    r"\bdropped\b|not fitted|left out|left the fit|^Skipped|\bremoved\b|\bexcluded\b|Thinning kept"
+    r"\bdropp(ed|ing)\b|not fitted|not regression SNPs|left out|left the fit|Skipped|Thinning kept"
 )
 PIXELS_PER_INCH = 110
 
@@ -93,10 +93,14 @@ def render(
 def _component_tables(runs: Sequence[Saved]) -> Iterator[tables.Table]:
     """The numbers behind the plots of enrichment and of the allelic spectrum."""
     single = [analysis for analysis in analyses(runs) if not analysis.of_pairs]
-    wanted = [annotations, maf_bins, lambda fit: fit.components if len(fit.components) > 1 else ()]
+    wanted = [annotations, maf_bins, _several_components]
     chosen = {id(analysis): analysis for parts in wanted for analysis in leading(single, parts)}
     for analysis in chosen.values():
         yield tables.components_table(analysis.label, analysis.fits)
+
+
+def _several_components(fit: SavedFit) -> Sequence[object]:
+    return fit.components if len(fit.components) > 1 else ()
 
 
 def _settings(settings: Mapping[str, Any]) -> list[tuple[str, str | None]]:

@@ -250,7 +250,7 @@ def _dots(
 ) -> Any:
     """Markers, with an arrowhead at the edge for each value that is off the scale."""
     x, at = np.array([point.estimate.value for point in points]), np.array(y)
-    style = {"marker": "o", "linestyle": "none", "mew": 0} | style
+    style = {"marker": "o", "linestyle": "none", "mew": 0, **style}
     for off, edge, head in (x < limits[0], limits[0], "<"), (x > limits[1], limits[1], ">"):
         if off.any():
             arrow = style | {"marker": head, "ms": 6, "clip_on": False}

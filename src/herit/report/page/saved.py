@@ -10,7 +10,7 @@ from types import NoneType, UnionType
 from typing import Any, TypedDict, get_args, get_origin, get_type_hints, is_typeddict
 
 from herit.core.errors import InputError
-from herit.core.fit import Component, Fit
+from herit.core.fit import Component, Fit, Row
 from herit.core.settings import Location
 from herit.report.terminal import printable
 
@@ -27,6 +27,7 @@ class SavedFit(Fit):
     trait2: str | None = None
     p: float | None = None
     h2_maf: float | None = None
+    n_h2_snps: int | None = None
     intercept: float | None = None
     intercept_se: float | None = None
     scaling: float | None = None
@@ -97,6 +98,14 @@ class PartMean(Mean):
     component: str
 
 
+class CheckRow(TypedDict):
+    """What the rows of every check of the likelihood have. Their other values are single too."""
+
+    grid: str
+    replicates: int
+    failures: int
+
+
 class MethodBias(TypedDict):
     grid: str
     view: str
@@ -111,7 +120,7 @@ class MethodBias(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class Saved:
-    """One file of results. `name` tells it from the others on the page."""
+    """One file of results. `checks` has rows by grid, and `name` tells it from other files."""
 
     herit: str
     notes: tuple[str, ...]
@@ -125,6 +134,7 @@ class Saved:
     cells: tuple[Cell, ...] = ()
     methods: tuple[MethodBias, ...] = ()
     components: tuple[PartMean, ...] = ()
+    checks: Mapping[str, Sequence[Row]] = field(default_factory=dict, metadata={"saved": False})
     name: str = field(default="", metadata={"saved": False})
 
     def setting(self, *keys: str) -> Any:
@@ -162,7 +172,8 @@ def read_saved(path: Path) -> Saved:
             document = json.load(file)
         if "herit" not in document or "fits" not in document:
             raise InputError(f"{path}: it is JSON, but not a file of herit's results. {CURE}")
-        return _checked(Saved, document, "")
+        checks = _take_checks(document)
+        return replace(_checked(Saved, document, ""), checks=checks)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. {CURE}") from None
     except json.JSONDecodeError as error:
@@ -172,6 +183,22 @@ def read_saved(path: Path) -> Saved:
     except Damaged as error:
         problem = f"it is damaged: {error}"
     raise InputError(f"{path}: {problem}. Copy it again, or run the command that wrote it again.")
+
+
+def _take_checks(document: dict[str, Any]) -> dict[str, list[Row]]:
+    """Take out the tables that a study's settings name as checks. One may be called `ranking`."""
+    settings = document.get("settings")
+    grids = settings.get("grids") if isinstance(settings, dict) else None
+    grids = grids.values() if isinstance(grids, dict) else ()
+    names = [grid.get("check") for grid in grids if isinstance(grid, dict)]
+    found: dict[str, list[Row]] = {}
+    for name in dict.fromkeys(name for name in names if isinstance(name, str)):
+        for at, row in enumerate(_checked(tuple[CheckRow, ...], document.pop(name, None), name)):
+            for key, value in row.items():
+                kind = type(value) if type(value) in KINDS else float
+                row[key] = _checked(kind | None, value, f"{name}[{at}].{key}")
+            found.setdefault(row["grid"], []).append(row)
+    return found
 
 
 def _checked(kind: Any, value: Any, place: str) -> Any:

@@ -1,7 +1,7 @@
 """The page's tables."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from herit.report.page.analyses import grouped, heritability, method_name, model_name
@@ -149,41 +149,6 @@ def components_table(label: str, fits: Sequence[SavedFit]) -> Table:
         for part in (*fit.components, *fit.sums)
     ]
     return Table(f"Components of {label}", rows, "P is for the enrichment. " + Table.legend)
-
-
-def study_tables(run: Saved) -> Iterator[Table]:
-    """Each method's bias, and then each cell's estimate."""
-    methods = [
-        {
-            "Grid": row["grid"],
-            "Data": row["view"],
-            "Method": row["method"],
-            "Absolute bias": with_se(row["absolute_bias"], row["absolute_bias_mc_se"]) or "failed",
-            "Noise alone": with_se(row["absolute_bias_floor"]),
-            "RMSE": with_se(row["rmse"]),
-            "Coverage": formatted(row["coverage"], ".0%"),
-            "Failed fits": formatted(row["failures"] or None, ",d"),
-        }
-        for row in run.methods
-    ]
-    errors = "Monte Carlo standard errors are in brackets."
-    legend = "“Noise alone” is what an unbiased method would show. Coverage is of 95% intervals. "
-    yield Table("Bias by method: means over cohorts and scenarios", methods, legend + errors)
-    cells = [
-        {
-            "Grid": row["grid"],
-            "Cohort": row["cohort"],
-            "Data": row["view"],
-            "Scenario": row["scenario"],
-            "Method": row["method"],
-            "Simulated h²": f"{row['simulated_h2']:g}",
-            "Mean estimate": with_se(row["mean"], row["mean_mc_se"]) or "failed",
-            "Coverage": formatted(row["coverage"], ".0%"),
-            "Failed fits": formatted(row["failures"] or None, ",d"),
-        }
-        for row in run.cells
-    ]
-    yield Table("Estimates by scenario", cells, errors)
 
 
 def _estimates(fit: SavedFit) -> dict[str, str | None]:

@@ -1,0 +1,170 @@
+"""The plots that give estimates by row."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from herit.report.page import drawing
+from herit.report.page.analyses import (
+    Analysis,
+    Interval,
+    annotations,
+    grouped,
+    interval,
+    maf_bins,
+    scaled_trait,
+)
+from herit.report.page.drawing import Point
+from herit.report.page.saved import Saved, SavedFit
+
+MOST_ANNOTATIONS, MOST_CANDIDATES = 100, 30
+CAPTIONS = {
+    "h2": "The share of a trait's variance that the SNPs explain.",
+    "intercept": "1 is no confounding. A model that fits badly can also move it.",
+    "scaling": "The factor by which confounding inflates every statistic. 1 is none.",
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    """`name` is part of its file's name."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+
+
+def estimates(
+    analyses: Sequence[Analysis],
+    name: str,
+    title: str,
+    axis: str,
+    null: float,
+    estimate: Callable[[SavedFit], Interval | None],
+    truth: Mapping[str, Mapping[str, float | None]],
+) -> Iterator[Plot]:
+    """One quantity by model and, where that leaves no room for intervals, by trait too."""
+    trait_of = scaled_trait if name == "h2" else lambda fit: fit.trait
+    found = [(a, fit, value) for a in analyses for fit in a.fits if (value := estimate(fit))]
+    found = [each for each in found if name == "h2" or each[2].half is not None]  # else it is fixed
+    if not found:
+        return
+    true = {trait_of(f): h2 for a, f, _ in found if (h2 := truth.get(a.run.name, {}).get(f.trait))}
+    caption = CAPTIONS[name] + " Black ticks are the simulated values." * bool(true)
+    extents = ({getattr(f, key) for _, f, _ in found} - {None} for key in ("h2_maf", "n_h2_snps"))
+    if name == "h2" and all(len(values) > 1 for values in extents):
+        caption += " These fits cover different ranges of MAF, so need not agree."
+    points = [Point(a.label, trait_of(fit), value) for a, fit, value in found]
+    models = list(grouped(points, lambda point: point.row))
+    traits = list(grouped(points, lambda point: point.series))
+    if len(models) > 1:
+        marks = dict.fromkeys(models, fmean(true.values())) if true else None
+        whole = f"{title} by model" + f": {traits[0]}" * (len(traits) == 1)
+        yield captioned(name, whole, caption, models, points, axis, null, marks)
+        if not drawing.is_crowded(points):
+            return
+    turned = [Point(point.series, point.row, point.estimate) for point in points]
+    if drawing.is_crowded(turned):
+        # The model that has the most traits, which of ranked ones is the best.
+        turned = max(grouped(turned, lambda point: point.series).values(), key=len)
+    shown = {point.series for point in turned}
+    whole = f"{title} by trait" + f": {turned[0].series}" * (len(shown) == 1)
+    rows = list(grouped(turned, lambda point: point.row))
+    marks = {row: true[row] for row in rows if row in true}
+    yield captioned(f"{name}-by-trait", whole, caption, rows, turned, axis, null, marks)
+
+
+def captioned(
+    name: str,
+    title: str,
+    caption: str,
+    rows: Sequence[str],
+    points: Sequence[Point],
+    axis: str,
+    null: float | None = None,
+    marks: Mapping[str, float] | None = None,
+) -> Plot:
+    """A forest, whose caption says how it is drawn."""
+    if len({point.row for point in points}) == len(points) and len({p.series for p in points}) > 1:
+        # Each row has a series of its own, so the row's name can say which.
+        names = {point.row: f"{point.row}, {point.series}" for point in points}
+        rows, points = list(names.values()), [p._replace(row=names[p.row]) for p in points]
+        marks = {names[row]: mark for row, mark in (marks or {}).items() if row in names}
+    if drawing.is_crowded(points):
+        caption += (
+            " Grey dots are traits, and a diamond is the mean of those that have an estimate."
+        )
+    elif any(point.estimate.half for point in points):
+        caption += " Lines are 95% intervals."
+    return Plot(name, title, caption, drawing.forest(rows, points, axis, null, marks))
+
+
+def enrichment(analysis: Analysis) -> Plot:
+    points = [
+        Point(part.name, fit.trait, value)
+        for fit in analysis.fits
+        for part in annotations(fit)
+        if (value := interval(fit, part.enrichment, part.enrichment_se))
+    ]
+    rows = grouped(points, lambda point: point.row)
+    caption = "An annotation's share of h², over its share of the SNPs. 1 is no enrichment."
+    if len(rows) > MOST_ANNOTATIONS:
+        caption += f" These are the {MOST_ANNOTATIONS} of {len(rows):,} that differ most surely."
+
+    def sureness(row: str) -> float:
+        return fmean(abs(value - 1) / (half or np.inf) for _, _, (value, half) in rows[row])
+
+    names = sorted(rows, key=sureness, reverse=True)[:MOST_ANNOTATIONS]
+    names.sort(key=lambda row: -fmean(point.estimate.value for point in rows[row]))
+    points = [point for point in points if point.row in names]
+    return captioned(
+        "enrichment", _title("Enrichment", analysis), caption, names, points, "Enrichment", 1
+    )
+
+
+def spectrum(analysis: Analysis) -> Plot:
+    points, even = [], dict[str, list[float]]()
+    for fit in analysis.fits:
+        for (low, high), part in maf_bins(fit):
+            if value := interval(fit, part.h2, part.h2_se):
+                points.append(Point(row := f"MAF {low} to {high}", fit.trait, value))
+                if fit.h2 is not None and part.snp_share is not None:
+                    even.setdefault(row, []).append(fit.h2 * part.snp_share)
+    marks = {row: fmean(values) for row, values in even.items()}
+    caption = "The h² of the SNPs in each bin of minor allele frequency, on the observed scale."
+    if len(analysis.fits) > 1 and not drawing.is_crowded(points):
+        marks = {}  # a mean over traits is no yardstick for each
+    if marks:
+        mean = ", on average over the traits" * (len(analysis.fits) > 1)
+        caption += f" Black ticks are what a bin would have if every SNP gave the same{mean}."
+    rows, title = list(grouped(points, lambda p: p.row)), _title("Allelic spectrum", analysis)
+    return captioned("spectrum", title, caption, rows, points, "h²", 0, marks)
+
+
+def candidates(run: Saved) -> Iterator[Plot]:
+    points = [
+        Point(test["candidate"], test["trait"], Interval(test["z"]))
+        for test in run.candidates
+        if test["z"] is not None
+    ]
+    ranked = grouped(sorted(points, key=lambda point: -point.estimate.value), lambda p: p.row)
+    if names := list(ranked)[:MOST_CANDIDATES]:
+        caption = "Each candidate's coefficient over its SE, when it is added to the model."
+        if len(ranked) > len(names):
+            caption += f" These are the top {len(names)} of {len(ranked):,}."
+        title = f"Candidate annotations, on top of {run.candidates[0]['model']}"
+        points = [point for point in points if point.row in names]
+        yield captioned("candidates", title, caption, names, points, "z", 0)
+
+
+def estimate_of(name: str) -> Callable[[SavedFit], Interval | None]:
+    return lambda fit: interval(fit, getattr(fit, name), getattr(fit, f"{name}_se"))
+
+
+def _title(subject: str, analysis: Analysis) -> str:
+    trait = f", {analysis.fits[0].trait}" * (len(analysis.fits) == 1)
+    return f"{subject}: {analysis.label}{trait}"
