@@ -116,6 +116,16 @@ def test_a_fit_that_sinks_to_a_statistic_of_zero_shows_it():
     assert maximum_likelihood(problem(98)).least_expected > 0.5
 
 
+def test_snps_that_are_held_out_do_not_hold_back_a_fit():
+    likelihood = problem(8)
+    likelihood.tagged[:, 0] *= -100
+    held_out = maximum_likelihood(likelihood.without(slice(0, 100)))
+    assert held_out.converged
+    assert held_out.logl == pytest.approx(
+        twin.fit(*arrays(likelihood, slice(100, None)), "additive")[1]
+    )
+
+
 def test_the_fit_does_not_depend_on_threads_or_chunks(monkeypatch):
     whole = maximum_likelihood(problem(5, blocks=3))
     monkeypatch.setattr(passes, "VALUES_PER_TASK", 2000)

@@ -142,7 +142,8 @@ def _line_search(
 ) -> tuple[Vector, Vector] | None:
     """The longest of the step, its half, and so on, that raises logl, and the `E` it gives."""
     logl, change = likelihood.value(expected), likelihood.excess(step)
-    fall = float(np.max(-change / np.where(expected > 0, expected, np.inf)))
+    counted = (expected > 0) & (likelihood.weight > 0)
+    fall = float(np.max(-change / np.where(counted, expected, np.inf)))
     for length in LONGEST_FALL / max(fall, LONGEST_FALL) * 0.5 ** np.arange(MOST_HALVINGS):
         if likelihood.value(moved := expected + length * change) > logl:
             return length * step, moved

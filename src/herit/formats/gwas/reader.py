@@ -23,7 +23,7 @@ SNP_COLUMNS = ("id", "chrom", "pos", "a1", "a2", "z", "n", "line")
 LEAST_PEOPLE = 10
 ENDINGS = re.compile(
     r"(\.(b?gz|bz2|xz|zst|txt|[tc]sv|tbl|h|vcf|sumstats|summaries|stats|regenie|fastGWA|ma|mlma"
-    r"|q?assoc|glm|linear|logistic|hybrid|firth|epacts))+$",
+    r"|gwas|q?assoc|glm|linear|logistic|hybrid|firth|epacts))+$",
     re.IGNORECASE,
 )
 
