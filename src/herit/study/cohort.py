@@ -64,11 +64,15 @@ class SharedFacts(SnpFacts):
 
 @dataclass
 class OpenCohort:
-    """The same people in every view. Causal SNPs come from the first."""
+    """The same people in every view. Causal SNPs come from the first.
+
+    `populations` is the file that an ancestry effect follows, where a scenario names none.
+    """
 
     views: Mapping[str, Genotypes]
     annot: tuple[Location, ...]
     executor: Executor
+    populations: Location | None = None
     memo: Memo = field(default_factory=Memo)
 
     def __post_init__(self) -> None:

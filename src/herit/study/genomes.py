@@ -61,6 +61,10 @@ class Genomes:
         return output_path(self.prefix, ANNOT)
 
     @property
+    def populations(self) -> Path:
+        return output_path(self.prefix, POPULATIONS)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         if self.imputer == NOISE:
             return (
@@ -101,7 +105,7 @@ def simulate_genomes(
         scores = tables[IMPUTED].select(SNP="id", INFO="info")
         written.append(write_frame(output_path(out, INFO), scores, float_precision=4))
     populations = pedigree.people.select(FID="fid", IID="iid", population="population")
-    written.append(write_frame(output_path(out, POPULATIONS), populations))
+    written.append(write_frame(genomes.populations, populations))
     return Genomes(out, imputer, tuple(written))
 
 

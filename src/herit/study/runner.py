@@ -126,7 +126,8 @@ class Runner:
                 simulate_genomes(cohort, self.study.seed_of(name), draft / "sim", self.executor)
         genomes = Genomes(folder / "sim", chosen_imputer(cohort))
         views = {view: genomes.open(view, self.executor) for view in genomes.views}
-        return OpenCohort(views, (genomes.annot,), self.executor)
+        populations = None if cohort.structure == "least" else genomes.populations
+        return OpenCohort(views, (genomes.annot,), self.executor, populations)
 
     def prepare(
         self, name: str, scenarios: Iterable[str]
@@ -137,6 +138,8 @@ class Runner:
         models = {}
         for scenario in dict.fromkeys(scenarios):
             options = self.study.scenarios[scenario]
+            if options.ancestry_effect:
+                options = replace(options, ancestry=options.ancestry or cohort.populations)
             with self._blamed(f"scenarios.{scenario}", name):
                 facts = cohort.facts(None, options, FOR_SUMMARY_STATISTICS)
                 models[scenario] = TraitModel.on(facts, options)
