@@ -57,7 +57,7 @@ def test_the_truncated_solver_equals_a_full_one(n, m, count):
 def test_components_depend_on_neither_seed_nor_threads(toy, monkeypatch):
     options = PcaOptions(pcs=3, solver="matrix-free")
     one = pca(GenotypeInput(bfile=toy, chr="1"), options, run=Run(1))
-    monkeypatch.setattr(solver, "CALLS_PER_TASK", 601 * 100)
+    monkeypatch.setattr("herit.individual.matrix_free.calls.SNPS_PER_BLOCK", 100)
     other = pca(GenotypeInput(bfile=toy, chr="1"), options, seed=5, run=Run(3))
     np.testing.assert_allclose(one.people[:, 2:], other.people[:, 2:], atol=1e-4)
 

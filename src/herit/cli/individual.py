@@ -9,7 +9,7 @@ from herit.cli.options import Models, Out
 from herit.core.errors import InputError
 from herit.core.fit import Results
 from herit.core.settings import GenotypeInput, ModelOptions
-from herit.individual.settings import GrmInput, PhenotypeInput, RemlOptions
+from herit.individual.settings import GrmInput, MomentOptions, PhenotypeInput, RemlOptions
 
 if TYPE_CHECKING:
     from herit.workflows.run import Run
@@ -76,6 +76,7 @@ def he(
     options: ModelOptions,
     grms: GrmInput,
     phenotypes: PhenotypeInput,
+    fitting: MomentOptions,
     out: Out,
     run: "Run",
     model: Models = None,
@@ -86,7 +87,9 @@ def he(
     """
     from herit.workflows import greml
 
-    return greml.he(phenotypes, genotypes, model or (), options, grms=grms, out=out, run=run)
+    return greml.he(
+        phenotypes, genotypes, model or (), options, grms=grms, fitting=fitting, out=out, run=run
+    )
 
 
 def pcgc(
@@ -94,6 +97,7 @@ def pcgc(
     options: ModelOptions,
     grms: GrmInput,
     phenotypes: PhenotypeInput,
+    fitting: MomentOptions,
     out: Out,
     run: "Run",
     model: Models = None,
@@ -104,7 +108,9 @@ def pcgc(
     """
     from herit.workflows import greml
 
-    return greml.pcgc(phenotypes, genotypes, model or (), options, grms=grms, out=out, run=run)
+    return greml.pcgc(
+        phenotypes, genotypes, model or (), options, grms=grms, fitting=fitting, out=out, run=run
+    )
 
 
 COMMANDS = (grm, reml, he, pcgc)

@@ -36,6 +36,14 @@ class Makeup:
 
 
 @dataclass(frozen=True)
+class GrmLabel:
+    """What results need to know of a GRM that is never formed."""
+
+    name: str
+    makeup: Makeup | None
+
+
+@dataclass(frozen=True)
 class Grm:
     """`values` is symmetric float32, in the order of `people` (`fid` and `iid`).
 
@@ -64,6 +72,9 @@ class Grm:
         return replace(self, values=values, people=self.people[people], divisor=divisor)
 
 
+Labelled = Grm | GrmLabel
+
+
 def submatrix(values: Matrix, people: Index) -> Matrix:
     """Some rows and the same columns. It is `values` itself where they are all, in order."""
     if np.array_equal(people, np.arange(len(values))):
@@ -79,9 +90,9 @@ def triangle_size(n: int) -> int:
     return n * (n + 1) // 2
 
 
-def lower_triangle(values: Matrix) -> Vector:
-    """The lower triangle by rows, as GCTA's files hold it."""
-    return np.concatenate([row[: i + 1] for i, row in enumerate(values)])
+def lower_triangle(values: Matrix, first: int = 0) -> Vector:
+    """The lower triangle by rows, as GCTA's files hold it. `values` starts at row `first`."""
+    return np.concatenate([row[: i + 1] for i, row in enumerate(values, first)])
 
 
 def symmetric(triangle: Vector, n: int) -> Matrix:

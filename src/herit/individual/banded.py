@@ -18,6 +18,7 @@ from herit.individual.likelihood import TRAIT_PAIRS, Adjustment, Point, null_var
 
 # An eigendecomposition pays once there are more traits than n^2 over this.
 DIAGONAL_FROM = 60_000
+DIAGONAL_UP_TO = 3000  # people: it is one call to LAPACK, which Ctrl-C has to wait for
 DIFFERENCE_STEP = 1e-4
 
 
@@ -26,7 +27,8 @@ class BandedSolver:
 
     def __init__(self, kinship: Matrix, basis: Matrix, y: Matrix, executor: Executor) -> None:
         n = len(kinship)
-        diagonal = y.shape[1] * DIAGONAL_FROM > n * n and 48 * n * n < executor.memory_limit()
+        small = n <= DIAGONAL_UP_TO and 48 * n * n < executor.memory_limit()
+        diagonal = small and y.shape[1] * DIAGONAL_FROM > n * n
         self.rotated = rotate(kinship, basis, y, diagonal, executor)
         band = self.rotated.band
         squares, trace = 2 * np.sum(band**2) - np.sum(band[0] ** 2), band[0].sum()

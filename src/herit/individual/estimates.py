@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from herit.core.arrays import Matrix, Vector
 from herit.core.fit import Component, Fit
-from herit.core.grm import ALL_SNPS, Grm, Makeup
+from herit.core.grm import ALL_SNPS, Labelled, Makeup
 from herit.core.liability import liability_factor
 from herit.individual.traits import Trait
 
 Z_95 = NormalDist().inv_cdf(0.975)
+MONTE_CARLO_SHARE = 0.1  # of the SE, which random probes may add as an error of their own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class GrmComponent(Component):
     """One GRM, or a set of SNPs. `variance` is in the trait's units, and only REML has it."""
 
     n_snps: int | None = None
+    h2_mc_se: float | None = None
     variance: float | None = None
     variance_se: float | None = None
     h2_liability: float | None = None
@@ -34,9 +36,13 @@ class GrmFit(Fit):
 
     `sums` are the sets of SNPs that have no GRM of their own, such as a MAF bin over all LD
     quartiles. `related_pairs` counts the relationships above 0.05 that chance does not explain.
+    A stochastic fit has its count of `probes`, and `h2_mc_se`, the SD of `h2` over seeds.
     """
 
     p: float | None = None
+    solver: Literal["exact", "stochastic"] = "exact"
+    probes: int | None = None
+    h2_mc_se: float | None = None
     h2_all: float | None = None
     h2_all_se: float | None = None
     h2_maf: float | None = None
@@ -90,7 +96,7 @@ def with_se(
     return {name: value, f"{name}_se": se}
 
 
-def describe(trait: Trait, y: Vector, grms: Sequence[Grm]) -> dict[str, Any]:
+def describe(trait: Trait, y: Vector, grms: Sequence[Labelled]) -> dict[str, Any]:
     """The fields of a `GrmFit` that need no estimate."""
     makeups = [grm.makeup for grm in grms if grm.makeup is not None]
     fields: dict[str, Any] = {"trait": trait.name, "n": len(y), "k": len(grms)}
@@ -109,7 +115,9 @@ def to_liability(trait: Trait, y: Vector) -> float | None:
     return None if trait.prevalence is None else liability_factor(trait.prevalence, float(y.mean()))
 
 
-def heritability(parts: Estimate, grms: Sequence[Grm], liability: float | None) -> dict[str, Any]:
+def heritability(
+    parts: Estimate, grms: Sequence[Labelled], liability: float | None
+) -> dict[str, Any]:
     """The fields of a `GrmFit` that follow from each GRM's part of the variance.
 
     SNP `j` has `sum_k part_k a_jk / sum_l a_lk`, which is summed over each set. Where the SNPs
@@ -153,6 +161,36 @@ def heritability(parts: Estimate, grms: Sequence[Grm], liability: float | None) 
     return fields | {"components": tuple(components), "sums": sums}
 
 
+def monte_carlo_fields(
+    fields: dict[str, Any], noise: Estimate, grms: Sequence[Labelled]
+) -> dict[str, Any]:
+    """Add to the fields of `heritability` the errors that come of the parts' Monte Carlo error."""
+    errors = heritability(noise, grms, None)
+    return fields | {
+        "h2_mc_se": errors["h2_se"],
+        **{
+            name: tuple(
+                replace(part, h2_mc_se=error.h2_se)
+                for part, error in zip(fields[name], errors[name], strict=True)
+            )
+            for name in ("components", "sums")
+        },
+    }
+
+
+def monte_carlo_share(noise: Estimate, sampling: Estimate) -> float:
+    """The largest ratio of Monte Carlo error to SE, over each GRM's part of h2 and their sum."""
+    k = len(noise.values)
+    pairs = [(noise.se(row), sampling.se(row)) for row in [np.ones(k), *np.eye(k)]]
+    return max((own / se for own, se in pairs if own and se), default=0.0)
+
+
+def monte_carlo_notes(share: float, probes: int) -> list[str]:
+    """A line if the probes ran out before their error was small."""
+    note = f"after {probes:,} probes, the Monte Carlo error is still up to {share:.2f} of an SE"
+    return [note] if share >= MONTE_CARLO_SHARE else []
+
+
 def interval(h2: float, se: float | None) -> dict[str, float]:
     """The fields of a 95% interval."""
     return {} if se is None else {"h2_low": h2 - Z_95 * se, "h2_high": h2 + Z_95 * se}
@@ -186,7 +224,7 @@ def scale_notes(trait: Trait) -> list[str]:
     return [note] if trait.binary and trait.prevalence is None else []
 
 
-def _one_model(grms: Sequence[Grm]) -> Makeup | None:
+def _one_model(grms: Sequence[Labelled]) -> Makeup | None:
     """A makeup, if all GRMs but a threshold's are different columns of one design."""
     known = [grm.makeup for grm in grms if grm.makeup is not None]
     of_design = [(m.model, m.alpha, m.h2_maf, m.set_sizes) for m in known]
@@ -196,7 +234,7 @@ def _one_model(grms: Sequence[Grm]) -> Makeup | None:
     return known[0] if all(design == of_design[0] for design in of_design) else None
 
 
-def _fraction(grm: Grm, snps: str) -> float:
+def _fraction(grm: Labelled, snps: str) -> float:
     if grm.makeup is None:
         return float(snps == ALL_SNPS)
     return grm.makeup.set_weights[snps] / grm.makeup.weight

@@ -19,6 +19,7 @@ from herit.core.genotypes import Genotypes
 from herit.core.grm import ALL_SNPS, Grm, Makeup, mirror, padded_rows, triangle_size
 from herit.core.settings import ModelOptions
 from herit.individual.gram import Gram, gram_bytes
+from herit.individual.tiles import grm_in_tiles
 from herit.models.catalogue import find_models
 from herit.models.facts import FOR_GRMS, SnpFacts
 
@@ -32,6 +33,8 @@ def kinship(
     n = genotypes.n_people
     require_grm_memory(genotypes, 1, executor)
     a = np.ones(genotypes.n_snps) if weights is None else weights.astype(np.float64)
+    if executor.scheduler is not None:
+        return grm_in_tiles(genotypes, a, executor, name)
     freq, gaps = genotypes.freq, genotypes.snps["missing"].to_numpy()
     minor = np.minimum(freq, 1 - freq)
     scale = np.sqrt(a / (2 * freq * (1 - freq))).astype(np.float32)

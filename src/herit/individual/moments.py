@@ -1,15 +1,15 @@
 """The moment estimators: Haseman-Elston regression, and PCGC for ascertained binary traits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
 
-from herit.core.arrays import Matrix, Vector
+from herit.core.arrays import Index, Matrix, Vector
 from herit.core.errors import InputError
 from herit.core.executor import Executor
-from herit.core.grm import Grm
+from herit.core.grm import Grm, Labelled
 from herit.individual import estimates
 from herit.individual.estimates import Estimate, GrmFit, with_se
 from herit.individual.likelihood import indistinct
@@ -18,6 +18,9 @@ from herit.individual.traits import Phenotypes, Sample, Trait
 
 LOGISTIC_STEPS = 25
 LEAST_RISK = 1e-9
+
+Summer = Callable[[Index, Matrix, Matrix, Vector | None], PairSums]
+"""Takes the `people`, `basis`, `y` and `slopes` of `pair_sums`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,11 +47,16 @@ def fit_he(
     model: str = "grm",
 ) -> list[MomentFit]:
     """Haseman-Elston regression for each trait, in order. One pass serves a whole sample."""
+    return he_by(_of_stored(grms, executor), grms, phenotypes, model)
+
+
+def he_by(
+    summer: Summer, grms: Sequence[Labelled], phenotypes: Phenotypes, model: str
+) -> list[MomentFit]:
+    """The fits of `fit_he`, with sums from any source."""
     fits: dict[int, MomentFit] = {}
-    values = [grm.values for grm in grms]
     for sample in phenotypes.samples():
-        y = sample.standardised
-        sums = pair_sums(values, sample.people, sample.basis, y, executor or Executor())
+        sums = summer(sample.people, sample.basis, sample.standardised, None)
         found = _fits(sums, sample, range(len(sample.traits)), grms, "he", model)
         fits.update(zip(sample.positions, found, strict=True))
     return [fits[position] for position in sorted(fits)]
@@ -61,9 +69,20 @@ def fit_pcgc(
     model: str = "grm",
 ) -> list[MomentFit]:
     """PCGC regression for each trait, in order. The estimate is `h2_liability`."""
+    return pcgc_by(_of_stored(grms, executor), grms, phenotypes, model)
+
+
+def _of_stored(grms: Sequence[Grm], executor: Executor | None) -> Summer:
+    values, pool = [grm.values for grm in grms], executor or Executor()
+    return lambda people, basis, y, slopes: pair_sums(values, people, basis, y, pool, slopes)
+
+
+def pcgc_by(
+    summer: Summer, grms: Sequence[Labelled], phenotypes: Phenotypes, model: str
+) -> list[MomentFit]:
+    """The fits of `fit_pcgc`, with sums from any source."""
     check_case_control(phenotypes.traits)
     fits: dict[int, MomentFit] = {}
-    values = [grm.values for grm in grms]
     for sample in phenotypes.samples():
         for at, position in enumerate(sample.positions):
             trait, y = sample.traits[at], sample.y[:, at]
@@ -74,9 +93,7 @@ def fit_pcgc(
             z *= np.sqrt(sample.degrees_of_freedom / len(z))  # as HE's, its variance is over n - p
             # In these units the coefficients are on the observed scale, as those of HE are.
             slopes *= np.sqrt(estimates.to_liability(trait, y) or 1)
-            sums = pair_sums(
-                values, sample.people, basis, z[:, None], executor or Executor(), slopes
-            )
+            sums = summer(sample.people, basis, z[:, None], slopes)
             (fit,) = _fits(sums, sample, [at], grms, "pcgc", model)
             liability = fit.h2_liability, fit.h2_liability_se
             marginal = with_se("h2_liability_marginal", liability, 1 / (1 + threshold_variance))
@@ -146,7 +163,7 @@ def _fits(
     sums: PairSums,
     sample: Sample,
     columns: Sequence[int],
-    grms: Sequence[Grm],
+    grms: Sequence[Labelled],
     method: str,
     model: str,
 ) -> list[MomentFit]:
@@ -157,14 +174,20 @@ def _fits(
 
     def completed(fit: MomentFit, at: int, parts: Estimate) -> MomentFit:
         liability = estimates.to_liability(sample.traits[at], sample.y[:, at])
-        fit = replace(fit, **estimates.heritability(parts, grms, liability))
+        fields, notes = estimates.heritability(parts, grms, liability), []
+        if sums.by_probe is not None:
+            noise, probes = sums.monte_carlo(parts.values), len(sums.by_probe)
+            fields = estimates.monte_carlo_fields(fields, noise, grms) | {"probes": probes}
+            notes = estimates.monte_carlo_notes(estimates.monte_carlo_share(noise, parts), probes)
+        notes += estimates.scale_notes(sample.traits[at])
+        fit = replace(fit, **fields)
         name = "h2_liability" if method == "pcgc" else "h2"
         h2, se = getattr(fit, name), getattr(fit, f"{name}_se")
         return replace(
             fit,
             p=estimates.normal_tail(h2 / se) if se else None,
             explained=float(parts.values @ sums.overlaps @ parts.values) / 2,
-            notes=(*estimates.cautions(h2, se, name), *estimates.scale_notes(sample.traits[at])),
+            notes=(*estimates.cautions(h2, se, name), *notes),
         )
 
     return list(map(completed, fits, columns, sums.estimates()))

@@ -31,17 +31,25 @@ class PairSums:
     """For each person, sums over everyone else. The last axis of `right` and `noise` is traits.
 
     `normal` is `sum b b'`, `right` is `sum b (y_i y_j + H_ij)`, and `noise`, which is over all
-    pairs, is `sum b b' y_i^2 y_j^2`.
+    pairs, is `sum b b' y_i^2 y_j^2`. Where random probes gave `normal`, `by_probe` has
+    each one's estimate of `N`.
     """
 
     normal: Matrix
     right: Matrix
     noise: Matrix
+    by_probe: Matrix | None = None
 
     @property
     def overlaps(self) -> Matrix:
         """`N`, which is singular where GRMs cannot be told apart."""
         return self.normal.sum(0) / 2
+
+    def monte_carlo(self, values: Vector) -> Estimate:
+        """Coefficients with the covariance that the probes give them."""
+        assert self.by_probe is not None
+        moves = np.linalg.solve(self.overlaps, (self.by_probe @ values).T)
+        return Estimate(values, np.atleast_2d(np.cov(moves)) / len(self.by_probe))
 
     def estimates(self) -> list[Estimate]:
         """Each trait's coefficients."""
@@ -53,6 +61,14 @@ class PairSums:
         covariances = jackknife - inverse @ self.noise.transpose(2, 0, 1) @ inverse
         values = (inverse @ right).T
         return [Estimate(*each, inverse) for each in zip(values, covariances, strict=True)]
+
+
+def projection(products: Matrix, traces: Vector, basis: Matrix) -> Matrix:
+    """The `F_k` of `b_k = A_k - Q F_k' - F_k Q'`, from each `A_k Q` and `tr(A_k)`."""
+    n, p = basis.shape
+    corners = basis.T @ products
+    d = (traces - np.einsum("kii->k", corners)) / (n - p)
+    return products - basis @ corners / 2 - d[:, None, None] * (basis * (np.arange(p) > 0)) / 2
 
 
 def pair_sums(
@@ -79,12 +95,11 @@ def pair_sums(
         return stack if slopes is None else stack * np.outer(slopes[rows], slopes)
 
     products = np.concatenate(list(executor.map(lambda rows: entries(rows) @ basis, tasks)), 1)
-    corners = basis.T @ products
     diagonals = np.array([grm.diagonal()[people] for grm in grms], np.float64)
-    traces = diagonals.sum(1) if slopes is None else diagonals @ slopes**2
-    d = (traces - np.einsum("kii->k", corners)) / (n - p)
+    half = projection(
+        products, diagonals.sum(1) if slopes is None else diagonals @ slopes**2, basis
+    )
     covariates = basis * (np.arange(p) > 0)
-    half = products - basis @ corners / 2 - d[:, None, None] * covariates / 2
     bases = np.broadcast_to(basis, half.shape)
     left, right = np.concatenate([bases, half], 2), np.concatenate([half, bases], 2)
     responses, squares = np.hstack([y, covariates]), np.column_stack([np.ones(n), y * y])

@@ -10,14 +10,14 @@ from herit.core.arrays import Index, Matrix, Vector
 from herit.core.errors import InputError
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
+from herit.individual.matrix_free.calls import Calls, pass_bytes, room_for_calls
+from herit.individual.matrix_free.products import ImplicitGrms
 
 TOLERANCE = 1e-5  # of |Av - lambda v|, relative to lambda
 SPARE_VECTORS = 14  # a block wider than what is wanted converges in fewer passes
 BLOCKS_KEPT = 12
 MOST_PASSES = 300
 ENTRIES_PER_TASK = 2**20
-CALLS_PER_TASK = 2**26
-CALLS_IN_CACHE = 2**19
 LEAST_BLOCK = 64
 STARTS = 20
 KMEANS_STEPS = 50
@@ -53,34 +53,17 @@ def components_of_grm(kinship: Matrix, count: int, executor: Executor, seed: int
 def components_of_genotypes(
     genotypes: Genotypes, count: int, executor: Executor, seed: int = 0
 ) -> Components:
-    """The same without a GRM: each pass over the SNPs gives `X'(X V) / m`.
-
-    A missing call takes the mean, and every pair is divided by all `m` SNPs.
-    """
-    n, m = genotypes.n_people, genotypes.n_snps
-    width = count + SPARE_VECTORS
+    """The same without a GRM, by passes over the SNPs."""
+    n, width = genotypes.n_people, count + SPARE_VECTORS
+    needed = 8 * n * width * 3 * BLOCKS_KEPT + pass_bytes(genotypes, n, width, executor.threads)
     executor.require_memory(
-        8 * n * width * (3 * BLOCKS_KEPT + 4 * executor.threads),
+        needed,
         f"Finding {count} components of {n:,} people",
         "Ask for fewer with --pcs, or use fewer people with --keep.",
     )
-    weight = (1 / (2 * genotypes.freq * (1 - genotypes.freq))).astype(np.float32)
-    tasks = spans(m, max(LEAST_BLOCK, CALLS_PER_TASK // n))
-
-    def through(block: Matrix, task: slice) -> Matrix:
-        total = np.zeros_like(block)
-        for part in spans(task.stop - task.start, max(LEAST_BLOCK, CALLS_IN_CACHE // n)):
-            snps = slice(task.start + part.start, task.start + part.stop)
-            x = genotypes.centred(snps)
-            total += (block @ x.T * weight[snps]) @ x
-        return total
-
-    def times(block: Matrix) -> Matrix:
-        work = partial(through, np.ascontiguousarray(block.T, np.float32))
-        return sum(executor.map(work, tasks, "A pass over the SNPs"), np.zeros(block.T.shape)).T / m
-
-    with executor.blas():
-        return _top_eigenpairs(times, n, count, 1e-6, seed)
+    grm = ImplicitGrms.of_gcta(Calls(genotypes, room_for_calls(executor, needed)), executor)
+    with executor.serial().blas():
+        return _top_eigenpairs(partial(grm.times, np.ones(1)), n, count, 1e-6, seed)
 
 
 def _top_eigenpairs(

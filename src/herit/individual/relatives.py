@@ -1,7 +1,8 @@
 """Relatives in a GRM: counting them, and choosing people who have none."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -19,17 +20,29 @@ def unrelated(kinship: Matrix, cutoff: float) -> Mask:
     The person with the fewest relatives left stays, and those relatives go. That is the best
     choice wherever relatives form trees or cliques. Ties go to the earlier person.
     """
-    n = len(kinship)
-    relatives = np.concatenate([(kinship[rows] > cutoff).sum(1) for rows in spans(n, TILE)])
-    relatives -= kinship.diagonal() > cutoff
-    kept = relatives == 0
+    counts = np.concatenate([(kinship[rows] > cutoff).sum(1) for rows in spans(len(kinship), TILE)])
+    counts -= kinship.diagonal() > cutoff
+    return _greedy(counts, lambda person: np.flatnonzero(kinship[person] > cutoff))
+
+
+def unrelated_in(n: int, pairs: Index) -> Mask:
+    """The same choice, given each related pair as a column of two people."""
+    own, other = np.hstack([pairs, pairs[::-1]])
+    counts, other = np.bincount(own, minlength=n), other[np.argsort(own)]
+    starts = np.cumsum([0, *counts])
+    return _greedy(counts, lambda person: other[starts[person] : starts[person + 1]])
+
+
+def _greedy(counts: Index, relatives: Callable[[int], Index]) -> Mask:
+    kept = counts == 0
     undecided = ~kept
     while undecided.any():
-        person = np.where(undecided, relatives, n).argmin()
+        person = int(np.where(undecided, counts, len(counts)).argmin())
         kept[person], undecided[person] = True, False
-        for dropped in np.flatnonzero(undecided & (kinship[person] > cutoff)):
+        own = relatives(person)
+        for dropped in own[undecided[own]]:
             undecided[dropped] = False
-            relatives -= kinship[dropped] > cutoff
+            counts[relatives(dropped)] -= 1
     return kept
 
 
@@ -54,25 +67,41 @@ class RelatedPairs:
 
 
 def related_pairs(kinship: Matrix, level: float = RELATED) -> RelatedPairs:
-    """Count the pairs above `level`, and those that a finite set of SNPs does not explain.
+    """Count the pairs above `level`, and those that a finite set of SNPs does not explain."""
+    n = len(kinship)
+    some = np.concatenate([kinship[i, :i] for i in range(1, n, max(1, n * n // 2**20))])
+    return _against_chance(some, partial(pairs_above, kinship), n * (n - 1) / 2, level)
+
+
+def related_among(some: Vector, highest: Vector, pairs: float, level: float) -> RelatedPairs:
+    """The same for so many `pairs`, given a sample of them and all that are above `level`."""
+    ordered = np.sort(highest)
+    return _against_chance(
+        some, lambda levels: len(ordered) - np.searchsorted(ordered, levels, "right"), pairs, level
+    )
+
+
+def _against_chance(
+    some: Vector, count_above: Callable[[Vector], Index], pairs: float, level: float
+) -> RelatedPairs:
+    """Compare the counts above some levels with what `some` of the pairs lead one to expect.
 
     Unrelated pairs follow a bell curve, which rare alleles skew to the right. Its first three
     cumulants come from the pairs within five robust SDs of the median, and give its tail by the
     Wilson-Hilferty approximation. That is rough, so the excess is taken at the lowest level, from
     `level` up, at which there are clearly ten times the pairs that chance gives.
     """
-    n, normal = len(kinship), NormalDist()
-    some = np.concatenate([kinship[i, :i] for i in range(1, n, max(1, n * n // 2**20))])
+    normal = NormalDist()
     low, middle = np.quantile(some, [normal.cdf(-1), 0.5], method="nearest")
     bulk = some[np.abs(some - middle) <= 5 * (middle - low)].astype(np.float64)
     levels = level + bulk.std() * np.arange(0, 20, 0.25)
-    above = pairs_above(kinship, levels.astype(kinship.dtype))
+    above = count_above(levels.astype(some.dtype))
     if bulk.std() == 0:
         return RelatedPairs(int(above[0]), 0, int(above[0]))
     z, scores = ((values - bulk.mean()) / bulk.std() for values in (bulk, levels))
     skew = max(np.mean(z * z * z), 1e-6)
     normal_scores = 6 / skew * (np.cbrt(1 + skew * scores / 2) - 1) + skew / 6
-    chance = n * (n - 1) / 2 * np.array([normal.cdf(-score) for score in normal_scores])
+    chance = pairs * np.array([normal.cdf(-score) for score in normal_scores])
     clear = np.flatnonzero((above > 10 * chance + 5 * np.sqrt(chance)) & (above > 0))
     excess = round((above - chance)[clear[0]]) if len(clear) else 0
     return RelatedPairs(int(above[0]), round(chance[0]), excess)

@@ -10,21 +10,21 @@ writes a file:
     fits = fit_reml(grms, Phenotypes.of(traits, covariates))
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from herit.core.arrays import Matrix, Vector
+from herit.core.arrays import Mask, Matrix, Vector
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor
-from herit.core.grm import Grm, submatrix
+from herit.core.grm import Grm, Labelled, submatrix
 from herit.individual import estimates
 from herit.individual.banded import BandedSolver
 from herit.individual.dense import DenseSolver
 from herit.individual.estimates import Estimate, GrmFit, with_se
-from herit.individual.likelihood import Adjustment, Likelihood, Solver, indistinct
+from herit.individual.likelihood import Adjustment, Solver, indistinct
 from herit.individual.search import Failure, Summit, maximise
 from herit.individual.settings import RemlOptions
 from herit.individual.traits import Phenotypes, Sample
@@ -49,6 +49,7 @@ class RemlFit(GrmFit):
     lrt: float | None = None
     df: int | None = None
     logl0: float | None = None
+    logl_mc_se: float | None = None
     residual_variance: float | None = None
     residual_variance_se: float | None = None
     total_variance: float | None = None
@@ -65,7 +66,44 @@ def fit_reml(
     model: str = "grm",
 ) -> list[RemlFit]:
     """A fit per trait, in order. Traits that the same people have share the costly work."""
-    executor = executor or Executor()
+    pool = executor or Executor()
+
+    def searcher(sample: Sample) -> Searcher:
+        return ExactSearcher(exact_solver(grms, sample, pool))
+
+    return fit_by(searcher, grms, phenotypes, options, pool, model)
+
+
+class Searcher(Protocol):
+    """Finds maxima for the traits of one sample. `overlaps` is as a `Solver`'s."""
+
+    @property
+    def overlaps(self) -> Matrix: ...
+
+    def search(self, trait: int, free: Mask, constrain: bool) -> Summit: ...
+
+
+@dataclass(frozen=True)
+class ExactSearcher:
+    solver: Solver
+
+    @property
+    def overlaps(self) -> Matrix:
+        return self.solver.overlaps
+
+    def search(self, trait: int, free: Mask, constrain: bool) -> Summit:
+        return maximise(self.solver.likelihood([trait]), free, constrain)
+
+
+def fit_by(
+    searcher: Callable[[Sample], Searcher],
+    grms: Sequence[Labelled],
+    phenotypes: Phenotypes,
+    options: RemlOptions,
+    executor: Executor,
+    model: str,
+) -> list[RemlFit]:
+    """The fits of `fit_reml`, by any solver."""
     if max(options.reml_lrt, default=0) > len(grms):
         raise InputError(
             f"--reml-lrt {max(options.reml_lrt)}: {model} has {counted(len(grms), 'GRM')}. "
@@ -74,7 +112,7 @@ def fit_reml(
     fits: dict[int, RemlFit] = {}
     with executor.serial().blas():
         for sample in phenotypes.samples():
-            solver = exact_solver(grms, sample, executor)
+            solver = searcher(sample)
             obstacle = indistinct(solver.overlaps, [*(grm.name for grm in grms), RESIDUAL])
             for at, position in enumerate(sample.positions):
                 executor.report("REML", len(fits), len(phenotypes.traits))
@@ -83,8 +121,9 @@ def fit_reml(
                 if obstacle:
                     fits[position] = replace(fit, notes=(obstacle,))
                     continue
-                fields = _fit(solver.likelihood([at]), sample, at, grms, options)
+                fields = _fit(solver, sample, at, grms, options)
                 fits[position] = replace(fit, **fields)
+            del solver  # its copies of the GRMs go before the next sample's are made
     executor.report("REML", len(fits), len(fits))
     return [fits[position] for position in sorted(fits)]
 
@@ -112,14 +151,16 @@ def failure_note(summit: Summit, can_constrain: bool) -> str:
     cure = "Use --constrain, or fewer GRMs" if can_constrain else "Use fewer GRMs or more people"
     if summit.failure is Failure.EDGE and not can_constrain:
         cure = "Check for duplicated people or traits, and for a trait without noise"
+    if summit.failure is Failure.SLOW:
+        cure = "Use --constrain, or --solver exact" if can_constrain else "Use --solver exact"
     return f"no estimate: {summit.failure.value}. {cure}"
 
 
 def _fit(
-    likelihood: Likelihood, sample: Sample, at: int, grms: Sequence[Grm], options: RemlOptions
+    solver: Searcher, sample: Sample, at: int, grms: Sequence[Labelled], options: RemlOptions
 ) -> dict[str, Any]:
     k = len(grms)
-    summit = maximise(likelihood, np.ones(k + 1, bool), options.constrain)
+    summit = solver.search(at, np.ones(k + 1, bool), options.constrain)
     if summit.failure is not None:
         note = failure_note(summit, not options.constrain)
         return {"notes": (note,), "evaluations": summit.evaluations}
@@ -131,8 +172,14 @@ def _fit(
     if options.constrain and not point.theta.all():
         names = np.array([*(grm.name for grm in grms), RESIDUAL])[point.theta == 0]
         notes.append(f"--constrain holds {', '.join(names)} at 0, where SEs are only a guide")
+    if (error := summit.error) is not None:
+        fields = estimates.monte_carlo_fields(
+            fields, shares(Estimate(point.theta, error.covariance)), grms
+        )
+        fields |= {"probes": error.probes, "logl_mc_se": error.logl_se}
+        notes += estimates.monte_carlo_notes(error.share, error.probes)
     tested = np.isin(np.arange(k + 1) + 1, options.reml_lrt or np.arange(k) + 1)
-    if (lrt := likelihood_ratio(summit, maximise(likelihood, ~tested, options.constrain))) is None:
+    if (lrt := likelihood_ratio(summit, solver.search(at, ~tested, options.constrain))) is None:
         notes.append("there is no LRT: the model without the tested GRMs has no proper maximum")
     else:
         p = lrt_p(lrt, point.theta[tested], options.constrain)
@@ -148,7 +195,7 @@ def _fit(
 
 
 def variance_fields(
-    variances: Estimate, sample: Sample, at: int, grms: Sequence[Grm]
+    variances: Estimate, sample: Sample, at: int, grms: Sequence[Labelled]
 ) -> dict[str, Any]:
     """The fields of a `RemlFit` that follow from the variances of a standardised trait."""
     liability = estimates.to_liability(sample.traits[at], sample.y[:, at])

@@ -25,6 +25,20 @@ SINGULAR, NEARLY_SINGULAR = 1e9, 1e3
 class Failure(Enum):
     EDGE = "the likelihood keeps rising as V becomes singular, so it has no interior maximum"
     STEPS = f"the search did not settle in {MOST_STEPS} steps"
+    SLOW = "V is too nearly singular for the stochastic solver"
+
+
+@dataclass(frozen=True)
+class MonteCarlo:
+    """The error that random probes leave in a maximum.
+
+    `covariance` is that of `theta`, and `share` the largest ratio of such an error to an SE.
+    """
+
+    covariance: Matrix
+    logl_se: float
+    share: float
+    probes: int
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,7 @@ class Summit:
     point: Point
     evaluations: int
     failure: Failure | None = None
+    error: MonteCarlo | None = None
 
 
 def maximise(likelihood: Likelihood, free: Mask, constrain: bool = False) -> Summit:

@@ -5,6 +5,10 @@ from typing import Annotated, Literal
 
 from herit.core.settings import Flag, Location, Settings
 
+Solver = Literal["auto", "exact", "stochastic"]
+SOLVER = Flag("Form the GRMs, or use random probes and form none. auto picks by time and memory.")
+SEED = Flag("Seed of the stochastic solver's probes.", low=0)
+
 
 @dataclass(frozen=True)
 class PhenotypeInput(Settings):
@@ -58,4 +62,15 @@ class RemlOptions(Settings):
     bivariate: Annotated[bool, Flag("Fit each pair of traits, for the genetic correlation.")] = (
         False
     )
-    solver: Annotated[Literal["auto", "exact"], Flag("How the likelihood is computed.")] = "auto"
+    solver: Annotated[Solver, SOLVER] = "auto"
+    seed: Annotated[int, SEED] = 0
+
+
+@dataclass(frozen=True)
+class MomentOptions(Settings):
+    """How the sums over pairs of people are found."""
+
+    TITLE = "Regression"
+
+    solver: Annotated[Solver, SOLVER] = "auto"
+    seed: Annotated[int, SEED] = 0

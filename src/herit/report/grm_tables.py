@@ -53,6 +53,7 @@ def _fit(fit: GrmFit) -> Row:
         "n": fit.n,
         "K": fit.k,
         "h2": _estimate(fit, "h2") if fit.converged else "no estimate",
+        "Monte Carlo error": None if fit.h2_mc_se is None else f"{fit.h2_mc_se:.2g}",
         "liability h2": _estimate(fit, "h2_liability"),
         "h2 of second": _estimate(fit, "h2_trait2"),
         "rg": _estimate(fit, "rg"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from herit.core.arrays import Vector
+from herit.core.arrays import Mask, Vector
 from herit.core.errors import InputError, counted, examples
 from herit.core.executor import Executor
 from herit.core.fit import Results, Row
@@ -27,6 +27,7 @@ from herit.individual.pca import (
     components_of_genotypes,
     components_of_grm,
 )
+from herit.individual.tiles import unrelated_in_tiles
 from herit.ld.thinning import thin
 from herit.workflows.run import Run, prepare_output
 
@@ -112,8 +113,7 @@ def _from_genotypes(
             f"{counted((~kept).sum(), 'SNP')} dropped: r2 above {options.prune_r2:g} within "
             f"{window}. {genotypes.n_snps:,} are left"
         )
-    n = genotypes.n_people
-    small = n <= MOST_PEOPLE_IN_A_GRM and 6 * n * n + gram_bytes(n) <= executor.memory_limit()
+    small = _grm_is_small(genotypes.n_people, executor)
     if options.solver == "grm" or (options.solver == "auto" and small):
         found = components_of_grm(kinship(genotypes, executor).values, options.pcs, executor, seed)
     else:
@@ -140,30 +140,43 @@ def unrelated(
     _check_one_source(genotypes, grm)
     if grm is not None:
         matrix, notes = _stored_grm(grm, genotypes, run.executor)
+        people, (kept, pairs) = matrix.people, _unrelated_in(matrix, cutoff)
     else:
         opened = open_genotypes(genotypes, run.executor)
-        matrix, notes = kinship(opened, run.executor), list(opened.notes)
-    kept = relatives.unrelated(matrix.values, cutoff)
-    pairs = relatives.related_pairs(matrix.values, cutoff)
+        people, notes = opened.people, list(opened.notes)
+        if _grm_is_small(opened.n_people, run.executor):  # there, rare alleles cost less
+            kept, pairs = _unrelated_in(kinship(opened, run.executor), cutoff)
+        else:
+            kept, pairs = unrelated_in_tiles(opened, cutoff, run.executor)
     if 2 * pairs.by_chance > pairs.above > 0:
         notes.append(
             f"Chance alone would put about {counted(pairs.by_chance, 'pair')} above {cutoff:g}, so "
             "many who are dropped are not relatives. Use more SNPs, or a higher --cutoff"
         )
     row = {
-        "people": matrix.n_people,
+        "people": people.height,
         "cutoff": f"{cutoff:g}",
         "pairs above": pairs.above,
         "removed": int((~kept).sum()),
         "kept": int(kept.sum()),
     }
-    files = {".keep": matrix.people.filter(kept), ".remove": matrix.people.filter(~kept)}
+    files = {".keep": people.filter(kept), ".remove": people.filter(~kept)}
     return UnrelatedResults(
-        people=matrix.people.with_columns(kept=kept),
+        people=people.with_columns(kept=kept),
         notes=tuple(notes),
         shown={"": [row]},
         written=_write(out, files),
     )
+
+
+def _unrelated_in(matrix: Grm, cutoff: float) -> tuple[Mask, relatives.RelatedPairs]:
+    return relatives.unrelated(matrix.values, cutoff), relatives.related_pairs(
+        matrix.values, cutoff
+    )
+
+
+def _grm_is_small(n: int, executor: Executor) -> bool:
+    return n <= MOST_PEOPLE_IN_A_GRM and 6 * n * n + gram_bytes(n) <= executor.memory_limit()
 
 
 def _check_one_source(genotypes: GenotypeInput, grm: Location | None) -> None:

@@ -1,13 +1,11 @@
 """Heritability from GRMs: REML, Haseman-Elston regression and PCGC."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
 from herit.core.arrays import Index
-from herit.core.design import Design, Family
 from herit.core.errors import InputError, counted
 from herit.core.fit import Results
 from herit.core.grm import Grm
@@ -16,18 +14,18 @@ from herit.formats.output import output_path
 from herit.individual import moments, relatives
 from herit.individual.bivariate import fit_bivariate
 from herit.individual.estimates import GrmFit
-from herit.individual.families import FamilyFits, fit_family
-from herit.individual.reml import RemlFit, fit_reml, reml_bytes
-from herit.individual.settings import GrmInput, PhenotypeInput, RemlOptions
+from herit.individual.reml import RemlFit, fit_reml
+from herit.individual.settings import GrmInput, MomentOptions, PhenotypeInput, RemlOptions
+from herit.individual.tiles import unrelated_in_tiles
 from herit.individual.traits import Phenotypes, read_phenotypes
 from herit.report.files import result_suffixes
 from herit.report.grm_tables import FURTHER_TABLES, further_tables, shown_tables
 from herit.report.hsq import write_hsq
-from herit.workflows.grm_sources import GrmSource, open_source
+from herit.workflows.grm_jobs import Estimator, Job
+from herit.workflows.grm_sources import FromGenotypes, GrmSource, open_source
 from herit.workflows.grms import file_endings
 from herit.workflows.run import Run, finish, prepare_output, settings_in_force
-
-OVERHEAD_BYTES = 2**28
+from herit.workflows.solvers import Chooser, ranks_fits
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,9 @@ def reml(
         return fit_reml(made, traits, fitting, run.executor, model)
 
     request = Request(phenotypes, genotypes, models, options, grms, out, run)
-    return _estimate(request, "reml", estimator, fitting)
+    return _estimate(
+        request, "reml", Estimator(estimator, lambda g, y: g.reml(y, fitting)), fitting
+    )
 
 
 def he(
@@ -77,12 +77,17 @@ def he(
     options: ModelOptions = ModelOptions(),
     *,
     grms: GrmInput = GrmInput(),
+    fitting: MomentOptions = MomentOptions(),
     out: Location | None = None,
     run: Run = Run(),
 ) -> Results:
     """Haseman-Elston regression, with the inputs of `reml`."""
     request = Request(phenotypes, genotypes, models, options, grms, out, run)
-    return _estimate(request, "he", lambda g, y, model: moments.fit_he(g, y, run.executor, model))
+    estimator = Estimator(
+        lambda g, y, model: moments.fit_he(g, y, run.executor, model),
+        lambda g, y: g.regression(moments.he_by, y),
+    )
+    return _estimate(request, "he", estimator, fitting)
 
 
 def pcgc(
@@ -92,22 +97,24 @@ def pcgc(
     options: ModelOptions = ModelOptions(),
     *,
     grms: GrmInput = GrmInput(),
+    fitting: MomentOptions = MomentOptions(),
     out: Location | None = None,
     run: Run = Run(),
 ) -> Results:
     """PCGC regression of binary traits, with the inputs of `reml`. See `h2_liability`."""
     request = Request(phenotypes, genotypes, models, options, grms, out, run)
-    return _estimate(request, "pcgc", lambda g, y, m: moments.fit_pcgc(g, y, run.executor, m))
-
-
-Estimator = Callable[[Sequence[Grm], Phenotypes, str], Sequence[GrmFit]]
+    estimator = Estimator(
+        lambda g, y, model: moments.fit_pcgc(g, y, run.executor, model),
+        lambda g, y: g.regression(moments.pcgc_by, y),
+    )
+    return _estimate(request, "pcgc", estimator, fitting)
 
 
 def _estimate(
-    request: Request, method: str, estimator: Estimator, fitting: RemlOptions | None = None
+    request: Request, method: str, estimator: Estimator, fitting: RemlOptions | MomentOptions
 ) -> Results:
     groups = request.phenotypes, request.genotypes, request.options, request.grms
-    out, run, pairs = request.out, request.run, bool(fitting and fitting.bivariate)
+    out, run, pairs = request.out, request.run, getattr(fitting, "bivariate", False)
     suffixes = result_suffixes(FURTHER_TABLES)
     prepare_output(out, suffixes, *groups)
     source = open_source(
@@ -115,18 +122,21 @@ def _estimate(
     )
     phenotypes = read_phenotypes(request.phenotypes, source.people)
     _check_traits(phenotypes, method, pairs)
-    hsq = _hsq_endings(phenotypes, source.models, pairs) if fitting else []
+    hsq = _hsq_endings(phenotypes, source.models, pairs) if method == "reml" else []
     prepare_output(out, [*suffixes, *hsq], *groups, *source.paths)
-    _require_memory(request, source, phenotypes, fitting, 1)
+    chooser = Chooser(source, phenotypes, request.grms, fitting, run.executor)
+    chooser.choose()  # refuses now what cannot be done, since the families can take long
     families = source.families()
-    _require_memory(request, source, phenotypes, fitting, max(map(source.count, families)))
-    people, notes = _chosen_people(source, phenotypes, request.grms.grm_cutoff)
+    choice = chooser.choose(families)
+    people, notes = _chosen_people(source, phenotypes, request.grms.grm_cutoff, choice.stochastic)
     job = Job(source, people, phenotypes.select(people), request.grms.threshold, estimator, pairs)
+    if choice.stochastic:
+        job.without_grms(choice.needed, fitting.seed, ranks_fits(families, fitting))
     found = [job.fit(family) for family in families]
     fits = [fit for own in zip(*(each.chosen for each in found), strict=True) for fit in own]
     results = Results(
         fits=tuple(fits),
-        notes=(*source.notes, *phenotypes.notes, *notes, *job.notes()),
+        notes=(*source.notes, *phenotypes.notes, *notes, *choice.notes, *job.notes()),
         settings=settings_in_force(
             run, {"model": source.models}, *groups, fitting, source.settings()
         ),
@@ -134,48 +144,6 @@ def _estimate(
         shown=shown_tables(fits),
     )
     return finish(results, out, run, _write_hsq(out, hsq, fits))
-
-
-@dataclass
-class Job:
-    """One estimator on the chosen people, for any model."""
-
-    source: GrmSource
-    people: Index
-    phenotypes: Phenotypes
-    threshold: float | None
-    estimator: Estimator
-    pairs: bool
-    related: int | None = None
-
-    def fit(self, family: Family) -> FamilyFits:
-        return fit_family(family, partial(self._fit_design, family))
-
-    def _fit_design(
-        self, family: Family, design: Design, positions: Sequence[int] | None
-    ) -> Sequence[GrmFit]:
-        grms = self.source.grms(family, design, self.people)
-        if self.related is None:
-            self.related = relatives.related_pairs(relatives.pooled(grms)).beyond_chance
-        if self.threshold is not None:
-            grms.append(relatives.threshold_grm(grms, self.threshold))
-        phenotypes = self.phenotypes
-        if positions is not None and not self.pairs:
-            traits = tuple(phenotypes.traits[at] for at in positions)
-            phenotypes, positions = replace(phenotypes, traits=traits), None
-        fits = self.estimator(grms, phenotypes, family.name)
-        fits = fits if positions is None else [fits[at] for at in positions]
-        return [replace(fit, related_pairs=self.related) for fit in fits]
-
-    def notes(self) -> list[str]:
-        """On the covariates that were dropped, and on relatives."""
-        notes = [note for sample in self.phenotypes.samples() for note in sample.notes]
-        related = f"{counted(self.related or 0, 'pair')} of people above {relatives.RELATED:g}"
-        if self.threshold is not None:
-            advice = ". h2 is the pedigree h2, which the threshold GRM adds to that of the SNPs"
-        else:
-            advice = ". Relatives inflate h2: use --grm-cutoff or --threshold" * bool(self.related)
-        return [*notes, f"Relatedness: {related}, beyond chance{advice}"]
 
 
 def _check_traits(phenotypes: Phenotypes, method: str, pairs: bool) -> None:
@@ -187,34 +155,18 @@ def _check_traits(phenotypes: Phenotypes, method: str, pairs: bool) -> None:
     phenotypes.samples()
 
 
-def _require_memory(
-    request: Request,
-    source: GrmSource,
-    phenotypes: Phenotypes,
-    fitting: RemlOptions | None,
-    count: int,
-) -> None:
-    n, count = len(phenotypes.usable), count + (request.grms.threshold is not None)
-    work = 4.0 * n * n * (count > 1 or request.grms.grm_cutoff is not None)
-    if fitting is not None:
-        gaps = len(phenotypes.samples()) > 1
-        work = max(work, reml_bytes(n, count, gaps, fitting.bivariate))
-    needed = 4 * n * n * count + max(work, source.spare_bytes(n))
-    executor = request.run.executor
-    room = int(n * (max(executor.memory_limit() - OVERHEAD_BYTES, 0) / needed) ** 0.5)
-    job = f"{'Exact REML' if fitting else 'Regression'} on {counted(count, 'GRM')} of {n:,} people"
-    cure = "Use more memory" + ", or a model with fewer GRMs" * (count > 1)
-    cure += f", or --keep about {room:,} people." if room else "."
-    executor.require_memory(needed + OVERHEAD_BYTES, job, cure)
-
-
 def _chosen_people(
-    source: GrmSource, phenotypes: Phenotypes, cutoff: float | None
+    source: GrmSource, phenotypes: Phenotypes, cutoff: float | None, stochastic: bool
 ) -> tuple[Index, list[str]]:
     people = phenotypes.usable
     if cutoff is None:
         return people, []
-    kept = people[relatives.unrelated(source.kinship(people), cutoff)]
+    if stochastic:
+        assert isinstance(source, FromGenotypes)
+        genotypes = source.facts.genotypes.select_people(people)
+        kept = people[unrelated_in_tiles(genotypes, cutoff, source.facts.executor)[0]]
+    else:
+        kept = people[relatives.unrelated(source.kinship(people), cutoff)]
     dropped = counted(len(people) - len(kept), "person", "people")
     note = f"{dropped} dropped: related above --grm-cutoff {cutoff:g}. {len(kept):,} are left"
     if 2 * len(kept) < len(people):

@@ -56,12 +56,14 @@ def gwas(
 
     paths = [] if out is None else [output_path(out, suffix) for suffix in suffixes]
     totals, held = np.zeros((3, len(names))), []
+    sites = opened.snps.select(**association.SITE)
+    tasks = [(snps, sites[snps]) for snps in scanner.tasks()]
     work = partial(_stretch, scanner, as_text=out is not None)
     with ExitStack() as stack:
         drafts = [stack.enter_context(atomic(path)) for path in paths]
         for draft in drafts:
             draft.write_bytes(association.header_line())
-        for pieces, sums in run.executor.map(work, scanner.tasks(), "Scanning"):
+        for pieces, sums in run.executor.spread(work, tasks, "Scanning"):
             totals += sums
             if out is None:
                 held.append(pieces)
@@ -90,17 +92,19 @@ def _scanner(genotypes: Genotypes, known: Phenotypes, executor: Executor) -> Sca
         f"Scanning {counted(len(known.traits), 'trait')}",
         "Scan fewer at a time, with --mpheno or --pheno-name.",
     )
-    return Scanner(genotypes, known.samples())
+    return Scanner(genotypes.portable(), known.samples())
 
 
-def _stretch(scanner: Scanner, snps: slice, as_text: bool) -> tuple[list[Any], Matrix]:
+def _stretch(
+    scanner: Scanner, task: tuple[slice, pl.DataFrame], as_text: bool
+) -> tuple[list[Any], Matrix]:
     """Each trait's rows, as a table or as text; and its SNPs tested, their t^2 and its hits."""
+    snps, sites = task
     found = scanner.scan(snps)
     t = found.z
     logs = log10_p(t, found.df)
     hits = logs < np.log10(GENOME_WIDE)
     sums = np.array([(~np.isnan(t)).sum(0), np.nansum(t * t, axis=0), hits.sum(0)])
-    sites = scanner.genotypes.snps[snps].select(**association.SITE)
     rows: dict[int, Any] = {}
     for sample in scanner.samples:
         first = sample.positions[0]

@@ -1,0 +1,1 @@
+"""Estimators that multiply by GRMs, from the genotypes, and never form one."""

@@ -1,0 +1,199 @@
+"""Compiled products of packed calls with 16 columns at a time, by table look-up.
+
+A byte holds four calls, so their part of a product is one of 256 rows of a table, and one vector
+addition does the work of four multiply-adds (Arlazarov et al. 1970). A 64-bit word of calls uses
+eight tables. Both directions take this form: for `X'S`, blocks of 32 x 32 calls are transposed so
+that a word holds 32 SNPs of one person.
+
+`words` is SNPs by words, coded as `herit.core.packed` says, and `rows` picks SNPs of it. Columns
+come as `[chunks, rows, LANES]` of float32. Missing calls are allowed only where `gaps` is true.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from herit.core.arrays import Index, Mask, Matrix, Vector, Words
+from herit.core.kernel import kernel
+
+LANES = 16
+TABLE_ROWS = 256 + 5  # the spare rows spread the eight tables over the sets of the cache
+STRIP_WORDS = 8
+TILE_WORDS = 128  # the sums of this many words of people stay in the second-level cache
+TILE_STRIDE = TILE_WORDS + 8
+EVEN = np.uint64(0x5555555555555555)
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
+
+
+@intrinsic
+def _add_looked_up(_typing: Any, sums: Any, _at: Any, tables: Any, _word: Any) -> Any:
+    """`sums[at] += tables[b * TABLE_ROWS + byte b of word]`, for each of the eight bytes."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        word, target = arguments[3], _row(context, builder, sums, *arguments[:2])
+        parts = []
+        for b in range(8):
+            byte = builder.and_(builder.lshr(word, word.type(8 * b)), word.type(255))
+            row = builder.add(byte, word.type(b * TABLE_ROWS))
+            parts.append(builder.load(_row(context, builder, tables, arguments[2], row), align=4))
+        while len(parts) > 1:
+            parts = list(map(builder.fadd, parts[::2], parts[1::2]))
+        builder.store(builder.fadd(builder.load(target, align=4), parts[0]), target, align=4)
+
+    return types.void(sums, types.int64, tables, types.uint64), generate
+
+
+@intrinsic
+def _set_sum(_typing: Any, out: Any, _at: Any, parts: Any, _one: Any, _other: Any) -> Any:
+    """`out[at] = parts[one] + parts[other]`."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        one, other = (
+            builder.load(_row(context, builder, parts, arguments[2], row), align=4)
+            for row in arguments[3:]
+        )
+        target = _row(context, builder, out, *arguments[:2])
+        builder.store(builder.fadd(one, other), target, align=4)
+
+    return types.void(out, types.int64, parts, types.int64, types.int64), generate
+
+
+@intrinsic
+def _swap_bits(_typing: Any, words: Any, _one: Any, _other: Any, _shift: Any, _mask: Any) -> Any:
+    """Swap `mask << shift` of eight words from flat index `one` with `mask` of those at `other`."""
+    eight = ir.VectorType(ir.IntType(64), 8)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        def repeated(value: Any) -> Any:
+            first = builder.insert_element(eight(None), value, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 8)(None))
+
+        data = context.make_array(words)(context, builder, arguments[0]).data
+        at = [builder.bitcast(builder.gep(data, [i]), eight.as_pointer()) for i in arguments[1:3]]
+        upper, lower = (builder.load(place, align=8) for place in at)
+        shift, mask = map(repeated, arguments[3:])
+        change = builder.and_(builder.xor(builder.lshr(upper, shift), lower), mask)
+        builder.store(builder.xor(upper, builder.shl(change, shift)), at[0], align=8)
+        builder.store(builder.xor(lower, change), at[1], align=8)
+
+    return types.void(words, types.int64, types.int64, types.uint64, types.uint64), generate
+
+
+@kernel
+def _aligned(rows: int) -> Matrix:
+    """Zeros, with each row on one cache line."""
+    spare = np.zeros((rows + 1) * LANES, np.float32)
+    start = -np.int64(spare.ctypes.data // 4) % LANES
+    return spare[start : start + rows * LANES].reshape(rows, LANES)
+
+
+@kernel
+def _fill_tables(tables: Matrix, single: Matrix, halves: Matrix, gaps: bool) -> None:
+    """Row `4 i + code` of `single` is what that code adds as call `i` of a word."""
+    for b in range(8):
+        for half in range(2):
+            first = 16 * b + 8 * half
+            for two in range(16):
+                _set_sum(halves, 16 * half + two, single, first + two % 4, first + 4 + two // 4)
+        for high in range(16):
+            if gaps or (high % 4 != 1 and high // 4 != 1):
+                for low in range(16):
+                    if gaps or (low % 4 != 1 and low // 4 != 1):
+                        _set_sum(tables, b * TABLE_ROWS + 16 * high + low, halves, low, 16 + high)
+
+
+@kernel
+def sum_over_people(
+    words: Words, rows: Index, flipped: Mask, values: Vector, gaps: bool, columns: Matrix
+) -> Matrix:
+    """`sum_i values[code_ji] columns_i` for each SNP, with the other allele's code if `flipped`.
+
+    `columns` has 32 rows for each word.
+    """
+    m, width, chunks = len(rows), words.shape[1], len(columns)
+    sums, strip = _aligned(chunks * m), np.empty((STRIP_WORDS, m + 8), np.uint64)
+    tables, single, halves = _aligned(8 * TABLE_ROWS), _aligned(128), _aligned(32)
+    for first in range(0, width, STRIP_WORDS):
+        count = min(STRIP_WORDS, width - first)
+        for j in range(m):
+            row = np.uint64(rows[j])
+            for w in range(np.uint64(count)):
+                strip[w, j] = words[row, np.uint64(first) + w]
+        for w in range(count):
+            for j in range(m):
+                word, flip = strip[w, j], EVEN * np.uint64(flipped[j])
+                homozygous = ~(word ^ (word >> np.uint64(1))) & flip
+                strip[w, j] = word ^ homozygous ^ (homozygous << np.uint64(1))
+        for chunk in range(chunks):
+            for w in range(count):
+                people, calls = columns[chunk, 32 * (first + w) :], strip[w]
+                for i in range(32):
+                    for code in range(4):
+                        for lane in range(LANES):
+                            single[4 * i + code, lane] = values[code] * people[i, lane]
+                _fill_tables(tables, single, halves, gaps)
+                for j in range(m):
+                    _add_looked_up(sums, chunk * m + j, tables, calls[j])
+    return sums.reshape(chunks, m, LANES)
+
+
+@kernel
+def _transpose(tile: Words, count: int) -> None:
+    """Within each of the first `count` columns, swap call `i` of row `j` with call `j` of `i`."""
+    step, mask = 16, np.uint64(0xFFFFFFFF)
+    while step:
+        shift = np.uint64(2 * step)
+        for j in range(32):
+            if not j & step:
+                for w in range(0, count, 8):
+                    _swap_bits(tile, j * TILE_STRIDE + w, (j + step) * TILE_STRIDE + w, shift, mask)
+        step //= 2
+        mask ^= mask << np.uint64(2 * step)
+
+
+@kernel
+def sum_over_snps(words: Words, rows: Index, values: Matrix, gaps: bool, columns: Matrix) -> Matrix:
+    """`sum_j values[j, code_ji] columns_j`, as 32 people for each word by all the columns."""
+    m, width, chunks = len(rows), words.shape[1], len(columns)
+    out = np.empty((32 * width, chunks * LANES), np.float32)
+    sums, tile = _aligned(chunks * 32 * TILE_WORDS), np.zeros((32, TILE_STRIDE), np.uint64)
+    tables, single, halves = _aligned(8 * TABLE_ROWS), _aligned(128), _aligned(32)
+    for first in range(0, width, TILE_WORDS):
+        count = min(TILE_WORDS, width - first)
+        sums[:] = 0
+        for top in range(0, m, 32):
+            height = min(32, m - top)
+            tile[height:], single[4 * height :] = 0, 0
+            for j in range(height):
+                own, copy = words[rows[top + j], first:], tile[j]
+                for w in range(count):
+                    copy[w] = own[w]
+            _transpose(tile, count)
+            for chunk in range(chunks):
+                snps, own_values = columns[chunk, top:], values[top:]
+                for j in range(height):
+                    for code in range(4):
+                        value = own_values[j, code]
+                        for lane in range(LANES):
+                            single[4 * j + code, lane] = value * snps[j, lane]
+                _fill_tables(tables, single, halves, gaps)
+                for i in range(32):
+                    calls, start = tile[i], (32 * chunk + i) * count
+                    for w in range(count):
+                        _add_looked_up(sums, start + w, tables, calls[w])
+        for w in range(count):
+            for i in range(32):
+                person = out[32 * (first + w) + i]
+                for chunk in range(chunks):
+                    found, part = sums[(32 * chunk + i) * count + w], person[LANES * chunk :]
+                    for lane in range(LANES):
+                        part[lane] = found[lane]
+    return out

@@ -1,0 +1,257 @@
+"""Stochastic REML with several GRMs, where each point needs Lanczos runs of its own.
+
+With `u = V^-1/2 z` for a probe `z`, `tr(P A_k)` is the mean of `u'A_k u`. The search starts at the
+Haseman-Elston estimate and climbs with the few probes that share a pass with the trait. Near the
+top, all probes are run once. What they add to the gradient changes little from there on, so it is
+held fixed while the few finish the climb.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from herit.core.arrays import Mask, Matrix, Vector
+from herit.core.executor import spans
+from herit.individual.likelihood import Adjustment, Point, null_variances
+from herit.individual.matrix_free.calls import LANES
+from herit.individual.matrix_free.lanczos import Lanczos, State, whole
+from herit.individual.matrix_free.probes import (
+    PROBES_PER_CONTROL,
+    Averager,
+    batch_width,
+    more_probes,
+    probe_tolerance,
+    trait_tolerance,
+)
+from herit.individual.matrix_free.products import Projected
+from herit.individual.matrix_free.summit import Draws, monte_carlo
+from herit.individual.search import Failure, Quadratic, Summit, climb
+
+FEW = LANES - 1
+LEAST_RESIDUAL = 0.2  # at the start, where a smaller one would only slow the solves
+INFORMATION_TOLERANCE = 0.02  # the information has the square of this as its error
+LAST_GAIN = 0.02  # a step of 0.2 SE, whose own error is a small part of that
+ROUNDING = 2.0  # about the noise in the change of logl over a step
+MOST_EVALUATIONS, MOST_ANCHORS = 40, 3
+
+
+class OutOfReach(Exception):
+    """The search would go on without end."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+@dataclass(frozen=True)
+class Forms:
+    """A row per probe: `u'T_t u` for each term, `z' log(V) z`, and `z'A_k z - tr(A_k)`."""
+
+    traces: Matrix
+    logs: Vector
+    controls: Matrix
+
+    def __add__(self, other: "Forms") -> "Forms":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Forms(*map(np.concatenate, pairs))
+
+    def averagers(self, theta: Vector) -> tuple[Averager, Averager]:
+        """For the traces, and for `log|V|`, whose noise should depend on `V` alone."""
+        of_v = Averager.of(self.controls @ theta[:-1, None])
+        enough = len(self.logs) >= PROBES_PER_CONTROL * len(theta)
+        return Averager.of(self.controls) if enough else of_v, of_v
+
+
+class SeveralGrms:
+    """What the columns of `y` share."""
+
+    def __init__(self, grms: Projected, y: Matrix, draws: Draws) -> None:
+        self.grms, self.y, self.draws = grms, y, draws
+        self.few = draws.probes(grms, 0, FEW)
+        self._controls: dict[tuple[int, int], Matrix] = {}
+
+    @cached_property
+    def overlaps(self) -> Matrix:
+        k = self.grms.grms.count
+        z = self.draws.probes(self.grms, 0, LANES * (1 + k // (2 * LANES)))
+        images = np.empty((k + 1, *z.shape), np.float32)
+        for image, own in zip(images, np.eye(k), strict=False):
+            image[:] = self.grms.times(own, z)
+        images[-1] = z
+        parts = (images[:, :, at].astype(np.float64) for at in range(z.shape[1]))
+        return np.mean([part @ part.T for part in parts], axis=0)
+
+    def controls(self, first: int, z: Matrix) -> Matrix:
+        """Those of the probes `z`, which are number `first` onwards."""
+        if (key := (first, z.shape[1])) not in self._controls:
+            self._controls[key] = self.grms.quadratics(z) - self.grms.traces
+        return self._controls[key]
+
+    def search(self, trait: int, free: Mask, constrain: bool) -> Summit:
+        """The maximum for one column of `y`."""
+        likelihood = Sampled(self, self.y[:, trait])
+        if not free[:-1].any():
+            return Summit(likelihood.null(), 0)
+        try:
+            summit = likelihood.maximise(free, constrain)
+        except OutOfReach as stop:
+            summit = Summit(likelihood.null(), 0, stop.failure)
+        return replace(summit, evaluations=likelihood.evaluations)
+
+
+class Sampled:
+    """One trait's likelihood, by the few probes and what all of them add to the gradient."""
+
+    def __init__(self, solver: SeveralGrms, y: Vector) -> None:
+        self.solver, self.grms, self.y = solver, solver.grms, y
+        self.k, self.evaluations = solver.grms.grms.count, 0
+        self.tolerance = float(self.k)
+        # What all probes add to the logl of the few is `level + slope @ theta`.
+        self.level, self.slope = 0.0, np.zeros(self.k + 1)
+        self.latest: tuple[Point, Forms]
+        self._null: Point | None = None
+
+    def maximise(self, free: Mask, constrain: bool) -> Summit:
+        null = self.null()
+        moments = Quadratic.of(null, null.expected, free, constrain=True)
+        start = moments.moved(moments.step(np.inf))
+        start[-1] = max(start[-1], LEAST_RESIDUAL)
+        if (point := self.at(start / start.sum())) is None:
+            raise OutOfReach(Failure.SLOW)
+        summit = climb(self, point, free, constrain)
+        self.tolerance = LAST_GAIN
+        for _ in range(MOST_ANCHORS):
+            if summit.failure is not None:
+                break
+            self.at(summit.point.theta)  # if that is no valid point, `latest` is still near
+            anchor = self._anchor(free)
+            summit = climb(self, anchor.point, free, constrain)
+            summit = replace(summit, error=anchor.error)
+            step = summit.point.theta - anchor.point.theta
+            if step @ summit.point.average @ step < free.sum():
+                break
+        return summit
+
+    def null(self) -> Point:
+        if self._null is None:
+            terms, p = self._terms(self.y), self.grms.basis.shape[1]
+            traces = np.append(self.grms.traces, self.grms.degrees_of_freedom)
+            self._null = Point(
+                null_variances(self.k, 1),
+                logl=-0.5 * float(self.y @ self.y),
+                gradient=(self.y @ terms - traces) / 2,
+                average=terms.T @ terms / 2,
+                expected=self.solver.overlaps / 2,
+                adjustments=lambda: [(np.zeros(p), np.eye(p))],
+            )
+        return self._null
+
+    def at(self, theta: Vector) -> Point | None:
+        self.evaluations += 1
+        if self.evaluations > MOST_EVALUATIONS:
+            raise OutOfReach(Failure.EDGE)
+        starts = np.column_stack([self.y, self.solver.few])
+        if (run := self._run(theta, starts, trait_tolerance(len(self.y)))) is None:
+            return None
+        py = run.applied(lambda nodes: 1 / (nodes + theta[-1]))[:, 0]
+        forms = self._forms(theta, run, 0, self.solver.few)
+        del run
+        terms = self._terms(py)
+        if (average := self._information(theta, py, terms)) is None:
+            return None
+        logl = -0.5 * float(forms.logs.mean() + self.y @ py)
+        point = Point(
+            theta,
+            logl=logl + self.level + float(self.slope @ theta),
+            gradient=(py @ terms - forms.traces.mean(0)) / 2 + self.slope,
+            average=average,
+            expected=average,
+            adjustments=lambda: [self._adjustment(theta, py)],
+            rounding=ROUNDING,
+            tolerance=self.tolerance,
+        )
+        self.latest = point, forms
+        return point
+
+    def _anchor(self, free: Mask) -> Summit:
+        """The latest point, with as many probes as it takes."""
+        (point, few), n = self.latest, len(self.y)
+        theta, forms = point.theta, few
+        more = max(self.solver.draws.fewest - LANES, LANES)
+        while more:
+            for some in spans(more, batch_width(n)):
+                first = len(forms.logs)
+                z = self.solver.draws.probes(self.grms, first, some.stop - some.start)
+                if (run := self._run(theta, z, probe_tolerance(n))) is None:
+                    raise OutOfReach(Failure.EDGE)
+                forms += self._forms(theta, run, first, z)
+                del run
+            traces, logs = forms.averagers(theta)
+            noise = traces.covariance(forms.traces), logs.covariance(forms.logs[:, None]).item()
+            error = monte_carlo(point, free, *noise, len(forms.logs))
+            more = more_probes(error.probes + 1, error.share)
+        slope = (few.traces.mean(0) - traces.weights @ forms.traces) / 2
+        added = float(few.logs.mean() - logs.weights @ forms.logs) / 2
+        point = replace(
+            point,
+            logl=point.logl - self.level - float(self.slope @ theta) + added,
+            gradient=point.gradient - self.slope + slope,
+            tolerance=self.tolerance,
+        )
+        self.level, self.slope = added - float(slope @ theta), slope
+        self.latest = point, few
+        return Summit(point, 0, error=error)
+
+    def _terms(self, vector: Vector) -> Matrix:
+        return np.column_stack([self.grms.each_times(vector), vector])
+
+    def _run(self, theta: Vector, starts: Matrix, tolerance: float) -> Lanczos | None:
+        run = Lanczos(partial(self.grms.times, theta[:-1]), starts, whole)
+        state = run.solve(1, theta[-1], tolerance)
+        if state is State.UNFINISHED:
+            raise OutOfReach(Failure.SLOW)
+        return run if state is State.SOLVED else None
+
+    def _forms(self, theta: Vector, run: Lanczos, first: int, z: Matrix) -> Forms:
+        """Those of the probes `z`, which are the last columns of a run."""
+        own = slice(-z.shape[1], None)
+        u = run.applied(lambda nodes: (nodes + theta[-1]) ** -0.5)[:, own]
+        quadrature = run.quadrature()[own]
+        traces = np.column_stack([self.grms.quadratics(u), (u * u).sum(0)])
+        logs = quadrature.of(np.log(quadrature.nodes + theta[-1]))
+        return Forms(traces, logs, self.solver.controls(first, z))
+
+    def _solved(self, theta: Vector, columns: Matrix, tolerance: float) -> Matrix | None:
+        """`columns' P columns`."""
+        found = []
+        for some in spans(columns.shape[1], batch_width(len(columns))):
+            times = partial(self.grms.times, theta[:-1])
+            run = Lanczos(times, columns[:, some], lambda basis: columns.T @ basis)
+            if run.solve(1, theta[-1], tolerance) is not State.SOLVED:
+                return None
+            found.append(run.applied(lambda nodes: 1 / (nodes + theta[-1])))
+        return (np.hstack(found) + np.hstack(found).T) / 2
+
+    def _information(self, theta: Vector, py: Vector, terms: Matrix) -> Matrix | None:
+        """`terms' P terms / 2`.
+
+        The terms are nearly collinear, so the solves are for an orthonormal basis of them. They
+        span `y = terms @ theta`, whose solve is done.
+        """
+        length = np.linalg.norm(self.y)
+        unit = self.y / length
+        rest = np.linalg.svd(terms - np.outer(unit, unit @ terms), full_matrices=False)[0][:, :-1]
+        if (among := self._solved(theta, self.grms.project(rest), INFORMATION_TOLERANCE)) is None:
+            return None
+        basis = np.column_stack([unit, rest])
+        inner = np.pad(among, ((1, 0), (1, 0)))
+        inner[0] = inner[:, 0] = py @ basis / length
+        return terms.T @ basis @ inner @ (basis.T @ terms) / 2
+
+    def _adjustment(self, theta: Vector, py: Vector) -> Adjustment:
+        basis = self.grms.basis
+        moved = self.grms.unprojected(theta[:-1], basis)
+        coupling = self.grms.project(moved)
+        among = self._solved(theta, coupling, probe_tolerance(len(py))) if coupling.any() else 0
+        corner = basis.T @ moved + theta[-1] * np.eye(basis.shape[1])
+        return coupling.T @ py, corner - (np.nan if among is None else among)

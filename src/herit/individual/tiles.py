@@ -1,0 +1,118 @@
+"""A GRM as square tiles, each made from the genotypes alone, on any worker.
+
+The formula is that of `herit.individual.grm`. A tile costs the same whatever the allele
+frequencies, so on one machine that module is quicker where the whole GRM fits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Mask, Matrix, Vector
+from herit.core.executor import Executor, spans
+from herit.core.genotypes import Genotypes
+from herit.core.grm import Grm, lower_triangle
+from herit.individual import relatives
+
+FEWEST_PEOPLE, MOST_PEOPLE, TILES_ACROSS = 1024, 4096, 8
+SNPS_PER_BATCH = 1024
+BYTES_PER_ENTRY = 48  # the sums and divisors in float64, a batch, and the tiles that wait
+BYTES_PER_PAIR = 80  # of a related pair, while people are chosen
+PAIRS_SAMPLED = 2**20
+
+Place = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`divisor` is one number if no call is missing."""
+
+    values: Matrix
+    divisor: Matrix | float
+
+
+def tile_size(n: int) -> int:
+    """The people on a side."""
+    return min(max(-(-n // TILES_ACROSS), FEWEST_PEOPLE), MOST_PEOPLE, n)
+
+
+def _places(n: int) -> list[Place]:
+    runs = spans(n, tile_size(n))
+    return [(rows, columns) for at, rows in enumerate(runs) for columns in runs[: at + 1]]
+
+
+def _tile(genotypes: Genotypes, a: Vector, place: Place) -> Tile:
+    rows, columns = (np.arange(run.start, run.stop) for run in place)
+    own, others = slice(-len(rows), None), slice(len(columns))
+    genotypes = genotypes.select_people(np.union1d(rows, columns))
+    used, freq = np.flatnonzero(a), genotypes.freq
+    gaps = genotypes.snps["missing"].to_numpy() > 0
+    total, shared = np.zeros((len(rows), len(columns))), np.array(a[~gaps].sum())
+    for batch in spans(len(used), SNPS_PER_BATCH):
+        snps = used[batch]
+        x = genotypes.dosages(snps) - (2 * freq[snps, None]).astype(np.float32)
+        if (gappy := gaps[snps]).any():
+            called = ~np.isnan(x)
+            x[~called] = 0
+            root = called[gappy] * np.sqrt(a[snps][gappy, None]).astype(np.float32)
+            shared = np.add(shared, root[:, own].T @ root[:, others], dtype=np.float64)
+        x *= np.sqrt(a[snps] / (2 * freq[snps] * (1 - freq[snps]))).astype(np.float32)[:, None]
+        total += x[:, own].T @ x[:, others]
+    values = np.divide(total, shared, out=np.zeros(total.shape, np.float32), where=shared > 0)
+    return Tile(values, shared.astype(np.float32) if shared.ndim else float(shared))
+
+
+def _for_workers(genotypes: Genotypes) -> Genotypes:
+    return replace(genotypes.portable(), people=pl.select(pl.repeat(None, genotypes.n_people)))
+
+
+def grm_in_tiles(genotypes: Genotypes, a: Vector, executor: Executor, name: str) -> Grm:
+    """The whole GRM of the weights `a`."""
+    n, places = genotypes.n_people, _places(genotypes.n_people)
+    values, divisor = np.empty((n, n), np.float32), []
+    tiles: Iterator[Tile] = executor.spread(
+        partial(_tile, _for_workers(genotypes), a), places, f"GRM {name}"
+    )
+    panel: list[Matrix] = []
+    for (rows, columns), tile in zip(places, tiles, strict=True):
+        if rows == columns:
+            values[rows, rows] = np.tril(tile.values) + np.tril(tile.values, -1).T
+        else:
+            values[rows, columns], values[columns, rows] = tile.values, tile.values.T
+        if isinstance(tile.divisor, np.ndarray):
+            panel.append(tile.divisor)
+            if rows == columns:
+                divisor.append(lower_triangle(np.hstack(panel), rows.start))
+                panel = []
+    return Grm(name, values, genotypes.people, np.concatenate(divisor) if divisor else a.sum())
+
+
+def _close(genotypes: Genotypes, cutoff: float, place: Place) -> tuple[Matrix, Vector, Vector]:
+    """A tile's pairs above `cutoff`, their values, and a sample of all its values."""
+    values = _tile(genotypes, np.ones(genotypes.n_snps), place).values
+    pairs = np.tri(len(values), values.shape[1], place[0].start - place[1].start - 1, dtype=bool)
+    rows, columns = np.nonzero(pairs & (values > cutoff))
+    some = values[pairs][:: max(1, genotypes.n_people**2 // (2 * PAIRS_SAMPLED))].copy()
+    return np.array([rows + place[0].start, columns + place[1].start]), values[rows, columns], some
+
+
+def unrelated_in_tiles(
+    genotypes: Genotypes, cutoff: float, executor: Executor
+) -> tuple[Mask, relatives.RelatedPairs]:
+    """`unrelated` and `related_pairs` of GCTA's GRM, keeping only the pairs above `cutoff`."""
+    n, found, count = genotypes.n_people, [], 0
+    job = f"Finding relatives among {n:,} people"
+    tiles = BYTES_PER_ENTRY * tile_size(n) ** 2 * (1 if executor.scheduler else executor.threads)
+    executor.require_memory(tiles, job, "Use fewer --threads.")
+    work = partial(_close, _for_workers(genotypes), cutoff)
+    for each in executor.spread(work, _places(n), "Finding relatives"):
+        found.append(each)
+        count += len(each[1])
+        cure = f"Over {count:,} pairs are above {cutoff:g}. Raise that, or split by ancestry."
+        executor.require_memory(tiles + BYTES_PER_PAIR * count, job, cure)
+    pairs, values, some = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
+    counts = relatives.related_among(some, values, n * (n - 1) / 2, cutoff)
+    return relatives.unrelated_in(n, pairs), counts

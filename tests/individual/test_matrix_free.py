@@ -1,0 +1,184 @@
+"""Products with GRMs that are never formed, and the Lanczos runs on them, against dense algebra."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from reference import greml as twin
+
+from herit.core import packed
+from herit.core.design import Column, Design, Factor
+from herit.core.executor import Executor
+from herit.core.genotypes import Genotypes
+from herit.individual import relatives, tiles
+from herit.individual.grm import kinship
+from herit.individual.matrix_free import calls, lookup
+from herit.individual.matrix_free.lanczos import Lanczos, State, whole
+from herit.individual.matrix_free.probes import Averager, more_probes, signs
+from herit.individual.matrix_free.products import ImplicitGrms
+from herit.models.columns import ModelColumns
+
+
+@dataclass(frozen=True)
+class InMemory:
+    counts: np.ndarray
+    hard_calls: bool
+    path: Path = Path("memory")
+
+    def dosages(self, rows, people):
+        return self.counts[rows][:, slice(None) if people is None else people].astype(np.float32)
+
+    def packed(self, rows, people):
+        return packed.pack(self.dosages(rows, people))
+
+
+def drawn(rng, n, m, missing=0.0, hard=True):
+    counts = rng.binomial(2, rng.uniform(0.05, 0.95, (m, 1)), (m, n)).astype(np.float32)
+    if not hard:
+        counts = (0.9 * counts + 0.2 * rng.random((m, n))).astype(np.float32)
+    counts[rng.random((m, n)) < missing * 2 * rng.random(n) * (rng.random((m, 1)) < 0.8)] = np.nan
+    return counts
+
+
+def opened(counts, hard=True, kept=None):
+    own = counts[:, slice(None) if kept is None else kept].astype(float)
+    facts = {"freq": np.nanmean(own, 1) / 2, "missing": np.isnan(own).sum(1)}
+    snps = pl.DataFrame({"row": np.arange(len(own)), **facts}).with_columns(chrom=1, file=0)
+    people = pl.DataFrame({"iid": np.arange(own.shape[1])})
+    return Genotypes("memory", snps, people, snps, (InMemory(counts, hard),), kept)
+
+
+def implicit(genotypes, a, room=np.inf, people=None, threads=2):
+    facts = {"maf": genotypes.maf, **{str(at): row for at, row in enumerate(a)}}
+    design = Design(tuple(Column(str(at), (Factor(str(at)),), None) for at in range(len(a))), -1)
+    columns = ModelColumns.of([design], lambda name: pl.Series(facts[name]))
+    return ImplicitGrms(calls.Calls(genotypes, room, people), columns, Executor(threads))
+
+
+def weights(rng, m):
+    return np.array([np.ones(m), rng.random(m) * (rng.random(m) < 0.3), np.arange(m) > 0.8 * m])
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(calls, "SNPS_PER_BLOCK", 70)
+    monkeypatch.setattr(calls, "MOST_STRETCHES", 3)
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "width"), [(1, 1, 1), (33, 31, 16), (290, 65, 17), (4200, 40, 3)]
+)
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_kernels_are_matrix_products(n, m, width, missing):
+    assert calls.LANES == lookup.LANES
+    rng = np.random.default_rng(n)
+    counts, freq = drawn(rng, n, m + 3, missing), rng.random(m)
+    rows = np.sort(rng.permutation(m + 3)[:m])
+    words, gaps = packed.as_words(packed.pack(counts)), np.isnan(counts[rows]).any(1)
+    block = calls.HardCalls(words, rows, freq, gaps)
+    x = np.nan_to_num(counts[rows] - 2 * freq[:, None])
+    v, s = rng.standard_normal((n, width)), rng.standard_normal((m, width))
+    columns = calls.Columns(calls.in_lanes(v, 32 * words.shape[1]), v.sum(0))
+    np.testing.assert_allclose(block.scores(columns), x @ v, atol=2e-4)
+    np.testing.assert_allclose(block.combined(s)[:n], x.T @ s, atol=2e-5)
+    np.testing.assert_allclose(block.combined(s, 2)[:n], x.T**2 @ s, atol=5e-5)
+
+
+@pytest.mark.parametrize("hard", [True, False])
+@pytest.mark.parametrize("room", [0, np.inf])
+@pytest.mark.parametrize("some", [None, 90, 20])
+def test_products_are_those_of_the_grms(hard, room, some):
+    rng = np.random.default_rng(1)
+    counts, a = drawn(rng, 101, 500, hard=hard), weights(rng, 500)
+    people = None if some is None else rng.permutation(101)[:some]
+    rows = np.arange(101) if some is None else people
+    dense = np.array([twin.grm(counts.astype(float), row)[0][np.ix_(rows, rows)] for row in a])
+    grms = implicit(opened(counts, hard), a, room, people)
+    v, theta = rng.standard_normal((len(rows), 19)), np.array([0.3, -0.2, 0])
+    np.testing.assert_allclose(grms.times(theta, v), np.tensordot(theta, dense, 1) @ v, atol=1e-5)
+    np.testing.assert_allclose(grms.each_times(v[:, 0]), (dense @ v[:, 0]).T, atol=1e-5)
+    np.testing.assert_allclose(grms.quadratics(v), (v * (dense @ v)).sum(1).T, rtol=1e-5)
+    np.testing.assert_allclose(grms.diagonals, np.einsum("kii->ik", dense), rtol=1e-5)
+
+
+def test_missing_calls_of_people_who_are_not_kept_do_no_harm():
+    rng = np.random.default_rng(2)
+    counts, kept = drawn(rng, 60, 200), np.delete(np.arange(60), [5, 58, 59])
+    counts[::2, [5, 58]] = np.nan
+    grms = implicit(opened(counts, kept=kept), np.ones((1, 200)))
+    expected = twin.grm(counts[:, kept].astype(float), np.ones(200))[0]
+    np.testing.assert_allclose(grms.times(np.ones(1), np.eye(57)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("hard", [True, False])
+def test_with_missing_calls_the_diagonal_is_exact_and_the_rest_close(hard):
+    rng = np.random.default_rng(3)
+    counts, a = drawn(rng, 80, 3000, 0.1, hard), weights(rng, 3000)
+    grms, off = implicit(opened(counts, hard), a), ~np.eye(80, dtype=bool)
+    for own, row in zip(np.eye(3), a, strict=True):
+        found, expected = grms.times(own, np.eye(80)), twin.grm(counts.astype(float), row)[0]
+        np.testing.assert_allclose(found.diagonal(), expected.diagonal(), rtol=1e-5)
+        np.testing.assert_allclose(grms.quadratics(np.eye(80)) @ own, found.diagonal(), rtol=1e-5)
+        np.testing.assert_allclose(found[off], expected[off], rtol=0.1, atol=1e-6)
+        assert found[off] @ expected[off] == pytest.approx(expected[off] @ expected[off], rel=3e-3)
+
+
+def test_products_depend_on_neither_threads_nor_memory():
+    rng = np.random.default_rng(4)
+    genotypes, a, v = opened(drawn(rng, 90, 500, 0.02)), weights(rng, 500), rng.random((90, 5))
+    one, other = implicit(genotypes, a, 0, threads=1), implicit(genotypes, a, threads=3)
+    np.testing.assert_array_equal(one.times(np.ones(3), v), other.times(np.ones(3), v))
+
+
+def test_lanczos_gives_functions_of_a_matrix():
+    rng = np.random.default_rng(5)
+    turn, values = np.linalg.qr(rng.standard_normal((200, 200)))[0], rng.exponential(3, 200)
+    starts = np.column_stack([rng.standard_normal((200, 2)), np.zeros(200), turn[:, 0]])
+    run = Lanczos(lambda v: turn * values @ (turn.T @ v), starts, whole)
+    assert run.solve(0.5, 0.4, 1e-5) is State.SOLVED
+    v, parts, quadrature = 0.5 * values + 0.4, turn.T @ starts, run.quadrature()
+    found = run.applied(lambda nodes: (0.5 * nodes + 0.4) ** -0.5)
+    np.testing.assert_allclose(found, turn * v**-0.5 @ parts, atol=1e-4)
+    logs = quadrature.of(np.log(0.5 * quadrature.nodes + 0.4))
+    np.testing.assert_allclose(logs, np.log(v) @ parts**2, rtol=1e-8)
+    assert run.solve(-1.01, values.max(), 1e-5) is State.INDEFINITE
+
+
+def test_controls_remove_the_noise_that_they_explain():
+    rng = np.random.default_rng(6)
+    means, variances = [], []
+    for _ in range(1000):
+        controls = rng.standard_normal((32, 4))
+        values = 5 + 10 * controls.sum(1, keepdims=True) + rng.standard_normal((32, 1))
+        averager = Averager.of(np.column_stack([controls, controls[:, 0]]))
+        means.append(averager.weights @ values)
+        variances.append(averager.covariance(values))
+    assert np.mean(means) == pytest.approx(5, abs=0.02)
+    assert np.var(means) == pytest.approx(np.mean(variances), rel=0.15)
+    assert np.var(means) < 1.3 / 32
+
+
+def test_probes_do_not_depend_on_their_batch_and_run_out():
+    np.testing.assert_array_equal(signs(1, 0, 9, 50)[:, 4:], signs(1, 4, 5, 50))
+    wanted = [(32, 0.09), (32, 0.101), (32, 1), (1024, 1), (16, 0)]
+    assert [more_probes(*case) for case in wanted] == [0, 16, 32, 0, 16]
+
+
+@pytest.mark.parametrize("missing", [0, 0.05])
+def test_tiles_give_the_grm_and_its_unrelated_people(monkeypatch, missing):
+    monkeypatch.setattr(tiles, "FEWEST_PEOPLE", 37)
+    monkeypatch.setattr(tiles, "SNPS_PER_BATCH", 300)
+    rng = np.random.default_rng(7)
+    counts, a, pool = drawn(rng, 130, 1000, missing), weights(rng, 1000)[1], Executor(2)
+    counts[::2, 100:110] = counts[::2, :10]
+    genotypes = opened(counts)
+    found, expected = tiles.grm_in_tiles(genotypes, a, pool, "a"), kinship(genotypes, pool, a)
+    np.testing.assert_allclose(found.values, expected.values, atol=1e-5)
+    np.testing.assert_allclose(found.divisor, expected.divisor, rtol=1e-5)
+    plain = kinship(genotypes, pool).values
+    for cutoff in (0.05, 0.2, 1.5):
+        kept, pairs = tiles.unrelated_in_tiles(genotypes, cutoff, pool)
+        np.testing.assert_array_equal(kept, relatives.unrelated(plain, cutoff))
+        assert pairs == relatives.related_pairs(plain, cutoff)
