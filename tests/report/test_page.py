@@ -132,6 +132,12 @@ def test_a_close_ranking_is_called_close(runs):
     assert found.detail[0] == "Under bld-ldak+alpha, h² is 0.0620 (95% interval 0.0420 to 0.0820)."
 
 
+def test_it_is_said_where_prediction_picks_another_model(runs):
+    results = made.comparison(["height"], SOME_MODELS)
+    results.tables["ranking"][2]["mean_loco_r"] = 0.9
+    assert "By prediction (LOCO r), gcta comes first instead." in answer(*runs(results)).detail
+
+
 def test_liability_is_preferred_and_keeps_the_width_of_the_fits_own_interval(runs):
     results = one_fit(h2_low=0.15, h2_high=0.65, h2_liability=0.8, h2_liability_se=0.2)
     assert answer(*runs(results)).lead == (
@@ -188,7 +194,7 @@ def test_every_model_has_its_paper():
 def test_plots_are_saved_as_files_that_do_not_change(herit, tmp_path):
     source = made.saved(one_fit(trait=ODD_NAME), tmp_path / "in.json")
     done = herit("report", source, "--plots", "svg", "--title", "My <study>")
-    assert "h² is 0.400" in done.stdout
+    assert "h2 is 0.400" in done.stdout
     assert "<h1>My &lt;study&gt;</h1>" in done.file(".html").read_text(encoding="utf-8")
     assert ODD_NAME in ElementTree.parse(done.file(".h2-by-trait.svg")).getroot().itertext()
     again = herit("report", source, "--plots", "pdf", "--title", "My <study>", out="again")

@@ -13,6 +13,7 @@ from herit.formats.output import atomic, check_outputs, output_path
 R = TypeVar("R", bound=Results)
 PAGE = ".html"
 PLOT_FILES = ("svg", "pdf")
+ASCII = str.maketrans("²“”", '2""')  # not every terminal has the page's characters
 
 
 def report(
@@ -45,7 +46,7 @@ def report(
         with atomic(output_path(out, suffix)) as draft:
             draft.write_bytes(content)
     return Results(
-        shown={"": [{"results": each.source, "answer": each.lead} for each in answers]},
+        shown={"": [{"results": a.source, "answer": a.lead.translate(ASCII)} for a in answers]},
         written=tuple(str(output_path(out, suffix)) for suffix in files),
     )
 

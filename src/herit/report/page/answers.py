@@ -95,6 +95,10 @@ def _ranking(run: Saved) -> Iterator[str]:
             yield f"{lead}, but {second} is too close to rule out ({gap:.1f} in {mean})."
         else:
             yield f"{lead}: its {mean} is {gap:,.1f} below that of the next, {second}."
+    predicting = [row for row in ranked if row["mean_loco_r"] is not None]
+    predictor = max(predicting, key=lambda row: row["mean_loco_r"] or 0, default=ranked[0])
+    if ranked[0] in predicting and predictor is not ranked[0]:
+        yield f"By prediction (LOCO r), {predictor['model']} comes first instead."
     own = [fit for fit in fits if fit.model == ranked[0]["model"]]
     if len(own) == 1 and (h2 := heritability(own[0])):
         yield f"Under {best}, {_scale(own[0])} is {_worded(h2)}."

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from shlex import join
@@ -93,6 +93,7 @@ def render(
 def _component_tables(runs: Sequence[Saved]) -> Iterator[tables.Table]:
     """The numbers behind the plots of enrichment and of the allelic spectrum."""
     single = [analysis for analysis in analyses(runs) if not analysis.of_pairs]
+    wanted: list[Callable[[SavedFit], Sequence[object]]]
     wanted = [annotations, maf_bins, _several_components]
     chosen = {id(analysis): analysis for parts in wanted for analysis in leading(single, parts)}
     for analysis in chosen.values():

@@ -253,7 +253,7 @@ def _dots(
     style = {"marker": "o", "linestyle": "none", "mew": 0, **style}
     for off, edge, head in (x < limits[0], limits[0], "<"), (x > limits[1], limits[1], ">"):
         if off.any():
-            arrow = style | {"marker": head, "ms": 6, "clip_on": False}
+            arrow: dict[str, Any] = style | {"marker": head, "ms": 6, "clip_on": False}
             ax.plot(np.full(off.sum(), edge), at[off], **arrow)
     return ax.plot(x, at, **style)[0]
 

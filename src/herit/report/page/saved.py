@@ -1,6 +1,7 @@
 """A command's JSON, read back and checked: the part of it that the page uses."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
@@ -227,14 +228,15 @@ def _checked(kind: Any, value: Any, place: str) -> Any:
             found[name] = _checked(own, value[name], f"{place}.{name}".lstrip("."))
         elif needed:
             raise Damaged(f"{place or 'the file'} has no {name}")
-    return dict.fromkeys(_keys(kind)) | value | found if is_typeddict(kind) else kind(**found)
+    return value | dict.fromkeys(_keys(kind)) | found if is_typeddict(kind) else kind(**found)
 
 
 def _single(kind: type, value: Any, place: str) -> Any:
-    if type(value) is not kind and (kind, type(value)) != (float, int):
+    whole = type(value) is int or (type(value) is float and value.is_integer())
+    if type(value) is not kind and not (whole and kind in (int, float)):
         raise Damaged(f"{place} is not {KINDS[kind]}")
     if kind is str:
-        return printable(value.replace("\n", " "))
+        return printable(re.sub(r"\s", " ", value))
     if not abs(value) < LARGEST or (value < 0 and place.endswith("_se")):
         raise Damaged(f"{place} is {str(value)[:20]}, which it cannot be")
     return kind(value)

@@ -11,6 +11,7 @@ from herit.report.terminal import with_se
 
 FEW_REPLICATES = 10
 MC_SE = "_mc_se"
+COUNTS = ("replicates", "failures")
 ERRORS = "Monte Carlo standard errors are in brackets."
 # For each check of the likelihood: the column of rates that sums it up, and what that rate is.
 RATES = {
@@ -75,7 +76,9 @@ def check_tables(run: Saved) -> Iterator[Table]:
     """A table per check, under the names that its columns have in the TSV file."""
     for grid, rows in run.checks.items():
         names = [n for n in dict.fromkeys(n for row in rows for n in row) if not n.endswith(MC_SE)]
-        lines: list[Line] = [{n: _cell(row, n) for n in names if n != "grid"} for row in rows]
+        idle = [n for n in ("grid", "cohort", "view") if len({row.get(n) for row in rows}) == 1]
+        names = [name for name in names if name not in (*idle, *COUNTS)] + list(COUNTS)
+        lines: list[Line] = [{name: _cell(row, name) for name in names} for row in rows]
         yield Table(grid_title(run, grid), lines, ERRORS)
 
 
