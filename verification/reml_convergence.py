@@ -1,15 +1,17 @@
-"""GREML-LDMS-I, with 16 GRMs, converges on every simulated trait.
+"""GREML-LDMS-I, with 16 GRMs, converges on every simulated trait, or says why it cannot.
 
 Evans et al. (2018) lost replicates of this model to a singular information matrix. As there,
 h2 is 0.5 and the causal variants come from each range of MAF in turn.
 
     python -m verification.reml_convergence
 
-It fails if any fit has no estimate, or if the mean h2 is over 4 SEs from the truth.
+A trait may lack an estimate only if its likelihood has no interior maximum and its constrained fit
+converges. `--strict` does not allow even that. The mean h2 must be within 4 SEs of the truth.
 """
 
 import argparse
 import sys
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from herit.core.genotypes import Genotypes
 from herit.core.settings import ModelOptions
 from herit.individual.grm import model_grms
 from herit.individual.reml import fit_reml
+from herit.individual.search import Failure
+from herit.individual.settings import RemlOptions
 from herit.individual.traits import Phenotypes
 from herit.study.settings import TraitOptions
 from herit.study.traits import TraitModel
@@ -41,6 +45,7 @@ def main() -> int:
     parser.add_argument("--people", type=int, default=2000)
     parser.add_argument("--megabases", type=float, default=200)
     parser.add_argument("--traits", type=int, default=100)
+    parser.add_argument("--strict", action="store_true")
     parser.add_argument("--seed", type=int, default=1)
     arguments, executor = parser.parse_args(), Executor()
     with sequenced_cohort(
@@ -51,19 +56,24 @@ def main() -> int:
         traits = simulated_traits(genotypes, arguments.traits, arguments.seed, executor)
     print(f"{genotypes.n_people:,} people, {genotypes.n_snps:,} SNPs, {len(grms)} GRMs")
     fits = fit_reml(grms, traits, executor=executor)
-    for fit in fits:
+    explained = 0
+    for trait, fit in zip(traits.traits, fits, strict=True):
         if not fit.converged:
-            print(f"{fit.trait}: {' '.join(fit.notes)}")
+            alone = replace(traits, traits=(trait,))
+            (held,) = fit_reml(grms, alone, RemlOptions(constrain=True), executor)
+            explained += Failure.EDGE.value in fit.notes[0] and held.converged
+            print(f"{fit.trait}: {fit.notes[0]}. Constrained h2: {held.h2}")
     good = [fit for fit in fits if fit.converged]
     h2, se, steps = (
         np.array([getattr(fit, name) for fit in good], float)
         for name in ("h2", "h2_se", "evaluations")
     )
-    print(f"converged: {len(good)} of {len(fits)}")
+    print(f"converged: {len(good)} of {len(fits)}; no interior maximum: {explained}")
     print(f"evaluations: mean {steps.mean():.1f}, most {steps.max():.0f}")
     print(f"h2: mean {h2.mean():.4f} (true {H2}), SD {h2.std():.4f}, mean SE {se.mean():.4f}")
     unbiased = abs(h2.mean() - H2) < 4 * se.mean() / len(h2) ** 0.5
-    passed = len(grms) == 16 and len(good) == len(fits) and unbiased
+    missed = len(fits) - len(good) - (0 if arguments.strict else explained)
+    passed = len(grms) == 16 and not missed and unbiased
     print("pass" if passed else "FAIL")
     return 0 if passed else 1
 
