@@ -150,6 +150,14 @@ JOBS = (
         Agreement(answers.reml_of_several, 1e-3),
     ),
     Job(
+        "stochastic",
+        (cohort,),
+        f"herit reml --bfile cohort --model gcta {TRAITS} --mpheno 1 --solver stochastic",
+        f"gcta64 --bfile cohort --make-grm --thread-num 2 --out peer && {GCTA_REML} --grm peer",
+        Target(recorded=153, floor=3, goal=6),
+        Agreement(answers.reml, 0.0057),  # a quarter of the SE
+    ),
+    Job(
         "gwas",
         (cohort,),
         f"herit gwas --bfile cohort {TRAITS}",

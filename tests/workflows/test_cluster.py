@@ -9,7 +9,12 @@ from herit.core import cluster as dask_cluster
 from herit.core.errors import InputError
 from herit.core.executor import Executor
 from herit.core.settings import GenotypeInput, ModelOptions
+from herit.individual import scan, tiles
+from herit.individual.matrix_free import calls
+from herit.individual.settings import PhenotypeInput, RemlOptions
 from herit.ld import r2
+from herit.workflows.greml import reml
+from herit.workflows.grms import grm
 from herit.workflows.run import Run
 from herit.workflows.tagging import tagging
 
@@ -56,3 +61,37 @@ def test_an_address_without_a_scheduler_is_refused(herit, toy, monkeypatch):
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         message = herit("thin", "--bfile", toy, "--scheduler", address, status=2).stderr
     assert "no Dask scheduler answers" in message
+
+
+@pytest.mark.parametrize(("model", "kill"), [("gcta", None), ("gcta-ms", "Passes over the SNPs")])
+def test_stochastic_reml(cluster, toy, monkeypatch, model, kill):
+    monkeypatch.setattr(calls, "SNPS_PER_BLOCK", 1600)
+    monkeypatch.chdir(toy.parent)
+    arguments = PhenotypeInput(pheno="toy.pheno", mpheno=(2,)), GenotypeInput(bfile="toy"), model
+    run = Run(scheduler=cluster.ready(), progress=kill and cluster.killing_a_worker(kill))
+    fitting = RemlOptions(solver="stochastic")
+    there, here = (reml(*arguments, fitting=fitting, run=own).fits for own in (run, Run()))
+    assert (cluster.workers[0].poll() is not None) == bool(kill)
+    assert there[0].converged
+    assert there == here
+
+
+@pytest.mark.parametrize(("name", "kill"), [("toy", "GRM"), ("gaps", None)])
+def test_grm(cluster, toy, monkeypatch, name, kill):
+    monkeypatch.setattr(tiles, "FEWEST_PEOPLE", 64)
+    monkeypatch.chdir(toy.parent)
+    run = Run(scheduler=cluster.ready(), progress=kill and cluster.killing_a_worker(kill))
+    there, here = (grm(GenotypeInput(bfile=name), "gcta-ms", run=r).grms for r in (run, Run()))
+    assert (cluster.workers[0].poll() is not None) == bool(kill)
+    for one, other in zip(there, here, strict=True):
+        np.testing.assert_allclose(one.values, other.values, atol=1e-5)
+        np.testing.assert_array_equal(one.divisor, other.divisor)
+
+
+def test_gwas(herit, cluster, toy, monkeypatch):
+    monkeypatch.setattr(scan, "CALLS_PER_TASK", 601 * 1000)
+    monkeypatch.chdir(toy.parent)
+    flags = "gwas", "--bfile", "toy", "--pheno", "toy.pheno", "--qcovar", "toy.qcovar"
+    there, here = herit(*flags, "--scheduler", cluster.ready(), out="there"), herit(*flags)
+    for ending in (".trait1.gwas", ".trait2.gwas"):
+        assert there.file(ending).read_bytes() == here.file(ending).read_bytes()

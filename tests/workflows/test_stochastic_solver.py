@@ -136,6 +136,29 @@ def test_unrelated_needs_no_grm(toy, monkeypatch):
     assert cohort.unrelated(GenotypeInput(bfile=toy), cutoff=0.1).people.equals(whole.people)
 
 
+def test_dosages(data, traits):
+    genotypes = GenotypeInput(bgen=data / "plink2" / "export" / "gaps120.bgen")
+    fitting = [RemlOptions(solver=solver) for solver in SOLVERS]
+    exact, random = (greml.reml(traits, genotypes, "gcta", fitting=each) for each in fitting)
+    for pair in zip(exact.fits, random.fits, strict=True):
+        assert_close(*pair)
+    assert any("of calls are missing. The stochastic" in note for note in random.notes)
+
+
+@pytest.mark.parametrize(
+    ("solver", "step"), [("exact", "Rotating the GRM"), ("stochastic", "Passes over the SNPs")]
+)
+def test_an_interrupted_fit_writes_nothing(toy, traits, tmp_path, solver, step):
+    def progress(label, _done, _total):
+        if label == step:
+            raise KeyboardInterrupt
+
+    given = {"fitting": RemlOptions(solver=solver), "run": Run(progress=progress)}
+    with pytest.raises(KeyboardInterrupt):
+        greml.reml(traits, GenotypeInput(bfile=toy), "gcta", out=tmp_path / "out", **given)
+    assert not list(tmp_path.iterdir())
+
+
 def test_auto_picks_by_time_and_memory_and_says_so(herit, flags, monkeypatch):
     def note(*more):
         found = herit("reml", *flags, "--model", "gcta", *more).json

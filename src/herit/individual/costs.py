@@ -16,8 +16,8 @@ MULTIPLY_RATE = 1e11  # floating-point operations a second
 SECONDS_PER_CALL = 2.5e-10  # in a pass with 16 columns
 DOSAGE_FACTOR = 6
 EXACT_EVALUATIONS = 5
-# Passes with 16 columns, on data with strong LD.
-PASSES_PER_RUN, PASSES_FOR_PROBES, PASSES_PER_TRAIT, PASSES_FOR_MOMENTS = 25, 80, 250, 12
+# In passes with 16 columns. They vary about twofold with the LD, the people and h2.
+PASSES_PER_RUN, PASSES_FOR_PROBES, PASSES_PER_TRAIT, PASSES_FOR_MOMENTS = 10, 25, 120, 8
 STEPS_KEPT = 100
 BYTES_PER_SNP = 400
 
@@ -37,6 +37,7 @@ class Size:
     samples: int
     covariates: int
     reml: bool
+    drops_relatives: bool = False
 
     def exact_seconds(self) -> float:
         n, k = float(self.people), self.grms
@@ -58,7 +59,8 @@ class Size:
         else:
             passes = PASSES_PER_TRAIT * self.traits
         rate = SECONDS_PER_CALL * (1 if self.genotypes.hard_calls else DOSAGE_FACTOR)
-        return passes * self.people * m * rate
+        tiles = self.drops_relatives * self.people**2 * self.genotypes.n_snps / MULTIPLY_RATE
+        return passes * self.people * m * rate + tiles
 
     def stochastic_bytes(self, threads: int) -> float:
         """Beside the genotypes, which are held only if there is room."""

@@ -55,7 +55,13 @@ class PairSums:
         """Each trait's coefficients."""
         n, normal, right = len(self.normal), self.overlaps, self.right.sum(0) / 2
         inverse = np.linalg.inv(normal)
-        deleted = np.linalg.pinv(normal - self.normal, hermitian=True) @ (right - self.right)
+        deleted = np.concatenate(
+            [
+                np.linalg.pinv(normal - self.normal[some], hermitian=True)
+                @ (right - self.right[some])
+                for some in spans(n, max(1, VALUES_PER_TASK // normal.size))
+            ]
+        )
         deleted -= deleted.mean(0)
         jackknife = (n - 1) / n * np.einsum("ikt,ilt->tkl", deleted, deleted)
         covariances = jackknife - inverse @ self.noise.transpose(2, 0, 1) @ inverse

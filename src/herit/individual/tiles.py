@@ -4,9 +4,10 @@ The formula is that of `herit.individual.grm`. A tile costs the same whatever th
 frequencies, so on one machine that module is quicker where the whole GRM fits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,11 +20,12 @@ from herit.individual import relatives
 
 FEWEST_PEOPLE, MOST_PEOPLE, TILES_ACROSS = 1024, 4096, 8
 SNPS_PER_BATCH = 1024
-BYTES_PER_ENTRY = 48  # the sums and divisors in float64, a batch, and the tiles that wait
+BYTES_PER_ENTRY = 24  # of a tile: once for its sums, and once for each thread's batches
 BYTES_PER_PAIR = 80  # of a related pair, while people are chosen
 PAIRS_SAMPLED = 2**20
 
 Place = tuple[slice, slice]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -44,25 +46,45 @@ def _places(n: int) -> list[Place]:
     return [(rows, columns) for at, rows in enumerate(runs) for columns in runs[: at + 1]]
 
 
-def _tile(genotypes: Genotypes, a: Vector, place: Place) -> Tile:
+def _tile(genotypes: Genotypes, a: Vector, pool: Executor, place: Place) -> Tile:
     rows, columns = (np.arange(run.start, run.stop) for run in place)
     own, others = slice(-len(rows), None), slice(len(columns))
     genotypes = genotypes.select_people(np.union1d(rows, columns))
     used, freq = np.flatnonzero(a), genotypes.freq
     gaps = genotypes.snps["missing"].to_numpy() > 0
-    total, shared = np.zeros((len(rows), len(columns))), np.array(a[~gaps].sum())
-    for batch in spans(len(used), SNPS_PER_BATCH):
-        snps = used[batch]
+
+    def products(batch: slice) -> tuple[Matrix, Matrix | float]:
+        snps, both = used[batch], 0.0
         x = genotypes.dosages(snps) - (2 * freq[snps, None]).astype(np.float32)
         if (gappy := gaps[snps]).any():
             called = ~np.isnan(x)
             x[~called] = 0
             root = called[gappy] * np.sqrt(a[snps][gappy, None]).astype(np.float32)
-            shared = np.add(shared, root[:, own].T @ root[:, others], dtype=np.float64)
+            both = root[:, own].T @ root[:, others]
         x *= np.sqrt(a[snps] / (2 * freq[snps] * (1 - freq[snps]))).astype(np.float32)[:, None]
-        total += x[:, own].T @ x[:, others]
+        return x[:, own].T @ x[:, others], both
+
+    total = np.zeros((len(rows), len(columns)))
+    shared = np.full(total.shape if gaps[used].any() else (), a[~gaps].sum())
+    for product, both in pool.map(products, spans(len(used), SNPS_PER_BATCH)):
+        total += product
+        shared += both
     values = np.divide(total, shared, out=np.zeros(total.shape, np.float32), where=shared > 0)
     return Tile(values, shared.astype(np.float32) if shared.ndim else float(shared))
+
+
+def _each_tile(
+    work: Callable[[Executor, Place], Result], n: int, executor: Executor, label: str
+) -> Iterator[Result]:
+    """A worker takes a whole tile. Threads share each, so that Ctrl-C waits only for a batch."""
+    places = _places(n)
+    if executor.scheduler is not None:
+        yield from executor.spread(partial(work, executor.serial()), places, label)
+        return
+    for done, place in enumerate(places):
+        executor.report(label, done, len(places))
+        yield work(executor, place)
+    executor.report(label, len(places), len(places))
 
 
 def _for_workers(genotypes: Genotypes) -> Genotypes:
@@ -73,9 +95,7 @@ def grm_in_tiles(genotypes: Genotypes, a: Vector, executor: Executor, name: str)
     """The whole GRM of the weights `a`."""
     n, places = genotypes.n_people, _places(genotypes.n_people)
     values, divisor = np.empty((n, n), np.float32), []
-    tiles: Iterator[Tile] = executor.spread(
-        partial(_tile, _for_workers(genotypes), a), places, f"GRM {name}"
-    )
+    tiles = _each_tile(partial(_tile, _for_workers(genotypes), a), n, executor, f"GRM {name}")
     panel: list[Matrix] = []
     for (rows, columns), tile in zip(places, tiles, strict=True):
         if rows == columns:
@@ -90,9 +110,11 @@ def grm_in_tiles(genotypes: Genotypes, a: Vector, executor: Executor, name: str)
     return Grm(name, values, genotypes.people, np.concatenate(divisor) if divisor else a.sum())
 
 
-def _close(genotypes: Genotypes, cutoff: float, place: Place) -> tuple[Matrix, Vector, Vector]:
+def _close(
+    genotypes: Genotypes, cutoff: float, pool: Executor, place: Place
+) -> tuple[Matrix, Vector, Vector]:
     """A tile's pairs above `cutoff`, their values, and a sample of all its values."""
-    values = _tile(genotypes, np.ones(genotypes.n_snps), place).values
+    values = _tile(genotypes, np.ones(genotypes.n_snps), pool, place).values
     pairs = np.tri(len(values), values.shape[1], place[0].start - place[1].start - 1, dtype=bool)
     rows, columns = np.nonzero(pairs & (values > cutoff))
     some = values[pairs][:: max(1, genotypes.n_people**2 // (2 * PAIRS_SAMPLED))].copy()
@@ -105,10 +127,10 @@ def unrelated_in_tiles(
     """`unrelated` and `related_pairs` of GCTA's GRM, keeping only the pairs above `cutoff`."""
     n, found, count = genotypes.n_people, [], 0
     job = f"Finding relatives among {n:,} people"
-    tiles = BYTES_PER_ENTRY * tile_size(n) ** 2 * (1 if executor.scheduler else executor.threads)
+    tiles = BYTES_PER_ENTRY * tile_size(n) ** 2 * (1 + executor.threads)
     executor.require_memory(tiles, job, "Use fewer --threads.")
     work = partial(_close, _for_workers(genotypes), cutoff)
-    for each in executor.spread(work, _places(n), "Finding relatives"):
+    for each in _each_tile(work, n, executor, "Finding relatives"):
         found.append(each)
         count += len(each[1])
         cure = f"Over {count:,} pairs are above {cutoff:g}. Raise that, or split by ancestry."

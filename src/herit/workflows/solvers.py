@@ -1,7 +1,7 @@
 """The choice between the exact and the stochastic solver, and the memory that each needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from herit.core.design import Family
 from herit.core.errors import InputError, counted
@@ -15,8 +15,10 @@ from herit.workflows.grm_sources import FromGenotypes, GrmSource
 OVERHEAD_BYTES = 2**28
 # In seconds of one core. Exact is taken up to here, and up to so many times the stochastic time.
 QUICK, SLOWER = 120, 2
-# The same where fits are ranked, since noise in logl can change a close ranking.
-AFFORDABLE, SLOWER_TO_RANK = 4 * 3600, 10
+# The same where exact gives more: noise in logl can change a close ranking of fits, and with many
+# missing calls the stochastic solver's GRM is only near the exact one.
+AFFORDABLE, MUCH_SLOWER = 4 * 3600, 10
+MANY_MISSING = 0.02
 
 
 @dataclass(frozen=True)
@@ -52,22 +54,29 @@ class Chooser:
             return Choice(False, exact)
         size = self._size(families, count)
         needed = size.stochastic_bytes(self.executor.threads) + OVERHEAD_BYTES
-        choice = Choice(True, needed)
+        missing = size.genotypes.snps["missing"].to_numpy().mean() / size.genotypes.n_people
+        choice, gappy = Choice(True, needed), missing > MANY_MISSING
         if asked == "auto":
-            choice = self._quicker(size, exact, needed, ranks_fits(families, self.fitting))
+            choice = self._quicker(size, exact, needed, gappy or ranks_fits(families, self.fitting))
         if choice.stochastic:
             job = f"The stochastic solver, on {counted(count, 'GRM')} of {size.people:,} people,"
             cure = "Use more memory, fewer --threads, or fewer people with --keep."
             self.executor.require_memory(needed, job, cure)
+        if choice.stochastic and gappy:
+            note = (
+                f"{missing:.1%} of calls are missing. The stochastic solver takes people to lack "
+                "calls independently. If batches of them lack the same SNPs, --exclude those SNPs"
+            )
+            choice = replace(choice, notes=(*choice.notes, note))
         return choice
 
-    def _quicker(self, size: Size, exact: float, needed: float, ranks: bool) -> Choice:
+    def _quicker(self, size: Size, exact: float, needed: float, matters: bool) -> Choice:
         limit = self.executor.memory_limit()
         if exact > limit:
             why = f"exact needs about {exact / GB:.3g} GB, and {limit / GB:.3g} GB may be used"
             return Choice(True, needed, (f"Solver: stochastic, as {why}",))
         slow, fast = size.exact_seconds(), size.stochastic_seconds()
-        bound, factor = (AFFORDABLE, SLOWER_TO_RANK) if ranks else (QUICK, SLOWER)
+        bound, factor = (AFFORDABLE, MUCH_SLOWER) if matters else (QUICK, SLOWER)
         if slow <= max(bound, factor * fast) or needed > limit:
             return Choice(False, exact, (f"Solver: exact, which takes {_duration(slow)}",))
         why = f"which takes {_duration(fast)}, against {_duration(slow)} for --solver exact"
@@ -94,6 +103,7 @@ class Chooser:
             samples=len(known.samples()),
             covariates=len(known.covariate_names) + 1,
             reml=isinstance(self.fitting, RemlOptions),
+            drops_relatives=self.grms.grm_cutoff is not None,
         )
 
     def _exact_bytes(self, count: int) -> float:
