@@ -1,5 +1,7 @@
 """Tables of people that go wrong."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -126,7 +128,7 @@ def test_too_many_people_are_refused_before_any_grm(herit, toy, monkeypatch, com
     traits = () if command == "grm" else ("--pheno", f"{toy}.cc", "--prevalence", 0.1)
     flags = "--bfile", toy, "--model", "gcta", "--memory", 0.001, *traits
     message = herit(command, *flags, status=2).stderr
-    assert "of 601 people needs about" in message and "0.001 GB may be used" in message
+    assert re.search(r"of 601 people,? needs about .* 0.001 GB may be used", message)
 
 
 def test_binary_codings(table):
