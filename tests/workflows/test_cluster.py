@@ -1,5 +1,6 @@
 """Work on a real Dask cluster gives what it gives on threads."""
 
+import shutil
 import socket
 
 import numpy as np
@@ -16,6 +17,7 @@ from herit.ld import r2
 from herit.workflows.greml import reml
 from herit.workflows.grms import grm
 from herit.workflows.run import Run
+from herit.workflows.study import study
 from herit.workflows.tagging import tagging
 
 
@@ -41,6 +43,29 @@ def test_traits(herit, cluster, data, toy):
     there, here = herit(*flags, "--scheduler", cluster.file).fits, herit(*flags).fits
     for name in ("h2", "h2_se", "logl", "loco_r"):
         assert [fit[name] for fit in there] == pytest.approx([fit[name] for fit in here], rel=1e-9)
+
+
+STUDY = """
+replicates = 45
+cohorts.toy.views.sequence.bfile = "toy"
+scenarios.plain.causals = 200
+methods.reml = { model = "gcta" }
+methods.sumher = { model = "gcta", estimator = "sumher" }
+grids.main.figures = []
+"""
+
+
+@pytest.mark.parametrize("kill", [None, "Fitting batches"])
+def test_study(cluster, toy, tmp_path, monkeypatch, kill):
+    for ending in (".bed", ".bim", ".fam"):
+        shutil.copy(f"{toy}{ending}", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "study.toml").write_text(STUDY)
+    run = Run(scheduler=cluster.ready(), progress=kill and cluster.killing_a_worker(kill))
+    there = study("study.toml", out="there", run=run).tables["replicates"]
+    assert (cluster.workers[0].poll() is not None) == bool(kill)
+    assert there == study("study.toml", out="here", run=Run(threads=1)).tables["replicates"]
+    assert len(there) == 90
 
 
 def test_a_file_that_a_worker_cannot_see_is_named(cluster, tmp_path):

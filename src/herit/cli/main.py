@@ -85,6 +85,7 @@ def program() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Imports make many objects and no garbage. Searching them, early and at exit, takes 0.2 s.
     gc.set_threshold(50_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         main()
     finally:

@@ -106,10 +106,9 @@ class Genotypes:
         return replace(self, snps=chosen.rechunk())
 
     def portable(self) -> "Genotypes":
-        """Only what reading the calls needs, with absolute paths: to send to a worker."""
+        """Only what reading the calls needs: to send to a worker."""
         snps = self.snps.select("chrom", "file", "row", "freq", "missing")
-        files = tuple(replace(file, path=file.path.absolute()) for file in self.files)  # type: ignore[type-var]
-        return replace(self, snps=snps, listed=pl.DataFrame(), files=files)
+        return replace(self, snps=snps, listed=pl.DataFrame())
 
     def select_people(self, people: Index) -> "Genotypes":
         """Some of the people, in the order given. `freq` and `missing` stay those of all."""

@@ -62,6 +62,8 @@ def _unfiltered(settings: GenotypeInput, executor: Executor) -> Genotypes:
     columns = {name: pieces.drop_in_place(name).rechunk() for name in pieces.columns}
     listed = pl.DataFrame(columns).with_row_index("index")
     listed = listed.with_columns(_names(listed))
+    # A cluster's workers, or a notebook later on, may be in another folder.
+    files = tuple(replace(file, path=file.path.absolute()) for file in files)  # type: ignore[type-var]
     return Genotypes(source, listed, people, listed, files, paths=paths, notes=notes)
 
 

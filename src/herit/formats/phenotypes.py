@@ -13,13 +13,13 @@ import polars as pl
 from herit.core.arrays import Index, Matrix
 from herit.core.errors import InputError, counted, examples
 from herit.core.settings import Location
+from herit.formats.fileset import NO_FID
 from herit.formats.table import Field, Table, is_number, open_table
 
 ID_HEADERS = ("FID", "IID", "ID", "ID_1", "EID", "SAMPLE", "SAMPLE_ID")
 MISSING_NUMBER = -9
 # "None" is missing among numbers, but a fair name for a category.
 MISSING_CATEGORIES = ("", "NA", "N/A", "#N/A", "NAN", ".", "-9")
-NO_FID = "0"
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,14 @@
 """What a study is to run: cohorts x scenarios x views x methods x replicates."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from herit.core.errors import InputError, examples
 from herit.core.settings import GenotypeInput, Location, ModelOptions
+from herit.formats.stamps import digest
 from herit.models.catalogue import find_models
 from herit.study.settings import GenomeOptions, MethodOptions, TraitOptions
 from herit.study.tables import Section, as_keys
@@ -80,12 +79,6 @@ class Study:
     def seed_of(self, *names: str) -> int:
         """A seed that depends on names, so that no other entry of the file can change it."""
         return int(digest(self.seed, names)[:8], 16)
-
-
-def digest(*parts: Any) -> str:
-    """A short name for some settings."""
-    text = json.dumps(parts, default=lambda part: getattr(part, "__dict__", None) or str(part))
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def view_names(cohort: Cohort) -> tuple[str, ...]:

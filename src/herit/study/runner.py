@@ -1,4 +1,4 @@
-"""Runs a study: each panel is built once, and its batches go to worker processes.
+"""Runs a study: each panel is built once, and its batches go to worker processes or a cluster.
 
 A batch is saved under a digest of all that it depends on. So a study resumes after a kill, and a
 changed setting or file redoes just the batches that it touches. Workers are processes because
@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,24 +18,24 @@ from joblib import Parallel, delayed, parallel_config
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
-from herit.core.settings import Location, Settings
+from herit.core.settings import Settings
 from herit.core.version import VERSION
 from herit.formats.genotypes import open_genotypes
 from herit.formats.output import atomic
+from herit.formats.stamps import digest, stamps
 from herit.models.facts import FOR_SUMMARY_STATISTICS
 from herit.study.batches import Batch, Saved, observed, read_batch, true_sets
 from herit.study.cohort import OpenCohort
 from herit.study.estimators import SERIAL, panel_key, panel_of
 from herit.study.genomes import Genomes, simulate_genomes
 from herit.study.imputation import chosen_imputer
-from herit.study.plan import Cell, OwnGenotypes, Study, digest
+from herit.study.plan import Cell, OwnGenotypes, Study
 from herit.study.tables import as_keys
 from herit.study.traits import TraitModel, Traits
 
 REPLICATES_PER_BATCH = 20
 KEPT_TRAIT_BYTES = 2**28
 WORKER_BYTES = 2**28
-MOST_CHROMOSOMES = 100
 
 
 class Piece(NamedTuple):
@@ -100,9 +100,7 @@ class Runner:
         self._own[name] = views
         self.notes += [note for view in views.values() for note in view.notes]
         files = [*cohort.annot, *(path for view in views.values() for path in view.paths)]
-        return digest(
-            VERSION, cohort, _stamps(files), list(map(file_stamps, cohort.views.values()))
-        )
+        return digest(VERSION, cohort, stamps(files), list(map(file_stamps, cohort.views.values())))
 
     def _note_reuse(self, pieces: Sequence[Piece], waiting: Sequence[Piece]) -> None:
         if reused := len(pieces) - len(waiting):
@@ -179,17 +177,17 @@ class Runner:
             phenotypes = observed(traits, *seen[name])
             return Batch(piece.path, panel, methods[name], piece.replicates[0], phenotypes, truth)
 
-        self._in_workers((prepared(piece).run for piece in pieces), panel.worker_bytes)
+        self._in_workers(map(prepared, pieces), panel.worker_bytes)
 
-    def _in_workers(self, batches: Iterable[Callable[[], None]], worker_bytes: float) -> None:
-        # Large arrays reach the workers as one mapped file, so all share a copy of the GRMs.
-        with parallel_config("loky", inner_max_num_threads=1):
-            pool = Parallel(
-                self._workers(worker_bytes), return_as="generator", mmap_mode="c", batch_size=1
-            )
-            for _ in pool(delayed(batch)() for batch in batches):
-                self._done += 1
-                self.executor.report("Fitting batches", self._done, self._total)
+    def _in_workers(self, batches: Iterable[Any], worker_bytes: float) -> None:
+        """Run batches, which are dataclasses with a method `run` that saves what it finds."""
+        if self.executor.scheduler is None:
+            done = _in_processes(batches, self._workers(worker_bytes))
+        else:
+            done = _on_cluster(list(batches), self.executor)
+        for _ in done:
+            self._done += 1
+            self.executor.report("Fitting batches", self._done, self._total)
 
     def _workers(self, worker_bytes: float) -> int:
         """As many as there are threads, and room for in half of the memory."""
@@ -207,6 +205,28 @@ class Runner:
             raise InputError(f"{where}: {as_keys(str(error))}") from None
 
 
+def _in_processes(batches: Iterable[Any], workers: int) -> Iterator[None]:
+    # Large arrays reach the workers as one mapped file, so all share a copy of the GRMs.
+    with parallel_config("loky", inner_max_num_threads=1):
+        pool = Parallel(workers, return_as="generator", mmap_mode="c", batch_size=1)
+        yield from pool(delayed(batch.run)() for batch in batches)
+
+
+def _on_cluster(batches: Sequence[Any], executor: Executor) -> Iterator[None]:
+    """The first batch, with its GRMs or tagging, is sent once. A task holds what differs."""
+    first = batches[0]
+    tasks = [
+        {name: value for name, value in vars(batch).items() if value is not getattr(first, name)}
+        | {"path": batch.path.absolute()}
+        for batch in batches
+    ]
+    return executor.spread(partial(_run_changed, first), tasks)
+
+
+def _run_changed(batch: Any, changes: dict[str, Any]) -> None:
+    replace(batch, **changes).run()
+
+
 def _grouped(pieces: Iterable[Piece], key: Callable[[Piece], Any]) -> dict[Any, list[Piece]]:
     groups: dict[Any, list[Piece]] = {}
     for piece in pieces:
@@ -215,11 +235,4 @@ def _grouped(pieces: Iterable[Piece], key: Callable[[Piece], Any]) -> dict[Any, 
 
 
 def file_stamps(settings: Settings) -> list[tuple[str, int, int]]:
-    return _stamps(settings.files())
-
-
-def _stamps(patterns: Iterable[Location]) -> list[tuple[str, int, int]]:
-    """The size and time of each file, with `@` standing for any chromosome."""
-    names = {str(p).replace("@", str(chrom)) for p in patterns for chrom in range(MOST_CHROMOSOMES)}
-    found = {name: Path(name).stat() for name in sorted(names) if Path(name).is_file()}
-    return [(name, status.st_size, status.st_mtime_ns) for name, status in found.items()]
+    return stamps(settings.files())

@@ -14,12 +14,13 @@ import numpy as np
 from herit.core.arrays import Mask, Matrix
 from herit.core.executor import spans
 from herit.formats.output import atomic
+from herit.formats.stamps import digest
 from herit.individual.traits import Phenotypes
 from herit.study.batches import observed
 from herit.study.checks.fitting import MEASURES, Sample, Subject, write_useless_annotations
 from herit.study.cohort import OpenCohort
 from herit.study.estimators import SERIAL
-from herit.study.plan import Cell, Grid, digest
+from herit.study.plan import Cell, Grid
 from herit.study.runner import Piece, Runner, file_stamps
 from herit.study.traits import TraitModel
 
@@ -104,7 +105,7 @@ class CheckRunner(Runner):
             effects = 48 * REPLICATES_PER_BATCH * max(m.n_causal for m, _ in traits.values())
             fitting = max(subject.worker_bytes for subject in subjects.values())
             each = effects + fitting + STATISTICS_PER_SCAN * BYTES_PER_STATISTIC
-            self._in_workers((batch.run for batch in batches), each)
+            self._in_workers(batches, each)
 
     def subjects(self, cohort: OpenCohort, cell: Cell, grid: Grid) -> dict[str, Subject]:
         """The grid's methods, ready to be fitted on one view of a cohort."""
