@@ -10,7 +10,7 @@ from herit.core.jackknife import interval
 from herit.individual.scan import scan
 from herit.models.facts import ANNOTATION, FOR_SUMMARY_STATISTICS
 from herit.study.checks.fitting import USELESS_KINDS, Subject, write_useless_annotations
-from herit.study.checks.tables import simulated_alpha
+from herit.study.checks.tables import alpha_interval, simulated_alpha
 from herit.study.estimators import SERIAL, tagging_as_scores
 from herit.summary.ldsc.correlation import Intercepts, fit_pairs
 from herit.summary.ldsc.pairs import SignedTrait
@@ -53,7 +53,7 @@ def enrichment(trials: Trials) -> Iterator[Verdict]:
 def alpha(trials: Trials) -> Iterator[Verdict]:
     """SumHer's alpha, and the h2 that goes with it."""
     fits = _fits(trials, SELECTED, "gcta+alpha")
-    intervals = [_by_jackknife(fit.alpha, fit.alpha_se, fit) for fit in fits]
+    intervals = [(fit.alpha, fit.alpha_se, *alpha_interval(vars(fit))) for fit in fits]
     yield coverage("alpha, SumHer", intervals, simulated_alpha(trials.study.scenarios[SELECTED]))
     truth = _common_h2(trials, SELECTED)
     yield coverage("h2, SumHer, alpha fitted", list(map(h2_interval, fits)), truth)

@@ -49,7 +49,7 @@ class Verdict:
 def coverage(subject: str, intervals: Sequence[Interval], truth: float) -> Verdict:
     """How often the intervals hold the truth. A replicate without one counts as a miss."""
     estimate, se, low, high = np.array(intervals, float).T
-    given = np.isfinite(low)
+    given = ~np.isnan(low)
     details = {"truth": float(truth), "no interval": int((~given).sum()) or None}
     if given.sum() > 1:
         own = estimate[np.isfinite(estimate)]

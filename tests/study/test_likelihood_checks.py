@@ -122,9 +122,14 @@ def test_selection_prefers_low_aic_and_high_correlation():
 
 def test_an_alpha_at_the_edge_is_in_the_mean_and_covers_nothing():
     inside = {"alpha_se": 0.1, "alpha_se_curvature": 0.1, "alpha_bound": None}
+    inside |= {"alpha_low": None, "alpha_high": -0.9}
     edge = {"alpha": -1.25, "alpha_se": None, "alpha_se_curvature": None, "alpha_bound": "at most"}
-    fits = inside | {"alpha": -1.15}, inside | {"alpha": -0.6}, edge
-    (row,) = summary("alpha", [{"method": "a", "blocks": 50} | fit for fit in fits], "alpha -1")
+    fits = (
+        inside | {"alpha": -1.15},
+        inside | {"alpha": -0.6, "alpha_low": -0.8, "alpha_high": None},
+        edge,
+    )
+    (row,) = summary("alpha", [{"method": "a"} | fit for fit in fits], "alpha -1")
     assert (row["mean"], row["coverage"], row["at_edge"]) == pytest.approx((-1, 1 / 3, 1))
 
 

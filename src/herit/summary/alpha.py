@@ -1,12 +1,13 @@
 """Estimating alpha from the profile of logl (Speed et al. 2020)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from herit.core.arrays import Matrix, Vector
 from herit.core.design import ALPHA_NODES
+from herit.core.jackknife import interval
 from herit.summary.solver import Solution
 
 FINE_STEP = 0.05
@@ -65,6 +66,27 @@ def profile_alpha(solve: Callable[[float], Solution]) -> Profile | None:
     weights[: len(grid), 1:] = np.array([blend for _, blend, _ in deleted]).T
     alphas = np.array([best, *(alpha for alpha, _, _ in deleted)])
     return Profile(solutions, alphas, weights, (-bend) ** -0.5 if bend < 0 else None)
+
+
+def profile_interval(
+    profile: Sequence[tuple[float, float]], se: float, curvature_se: float, blocks: int
+) -> tuple[float | None, float | None]:
+    """A 95% interval, from ascending pairs of alpha and logl. An end beyond the grid is `None`.
+
+    logl falls more slowly above its top than below, so alpha +- t SE ends too soon above. This
+    follows the profile, until `sqrt(2 * fall)` reaches `t * se / curvature_se`. That ratio puts
+    logl on the jackknife's scale, so for a parabola the two intervals are the same.
+    """
+    alphas, logl = np.array(profile).T
+    root, limit = np.sqrt(2 * (logl.max() - logl)), interval(0, se / curvature_se, blocks)[1]
+    inside = np.flatnonzero(root <= limit)
+
+    def end(last: int, beyond: int) -> float | None:
+        if not 0 <= beyond < len(alphas):
+            return None
+        return float(np.interp(limit, root[[last, beyond]], alphas[[last, beyond]]))
+
+    return end(inside[0], inside[0] - 1), end(inside[-1], inside[-1] + 1)
 
 
 def _converged(fits: dict[float, Solution]) -> dict[float, Solution]:

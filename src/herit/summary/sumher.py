@@ -10,7 +10,7 @@ from herit.core.design import Design, Family
 from herit.core.errors import counted, examples
 from herit.core.fit import Fit
 from herit.core.jackknife import interval
-from herit.summary.alpha import Profile, profile_alpha
+from herit.summary.alpha import Profile, profile_alpha, profile_interval
 from herit.summary.chi2_bins import Chi2Bins
 from herit.summary.estimates import Estimates, components, number, one_sided_p, with_error
 from herit.summary.fitter import Fitter, for_each_trait
@@ -29,7 +29,7 @@ class SumHerFit(Fit):
     `p` is one-sided, for `h2 > 0`. `logl_null` is logl with confounding alone. `alpha_bound` is
     set where `alpha` is only a bound. `large_effect_h2` is what the lead SNPs of the loci that
     were left out explain. `alpha_profile` holds pairs of alpha and logl, and `chi2_bins`
-    the expected and observed statistics in bins.
+    the expected and observed statistics in bins. `alpha_low` and `alpha_high` bound a 95% interval.
     """
 
     p: float | None = None
@@ -42,6 +42,8 @@ class SumHerFit(Fit):
     intercept_se: float | None = None
     scaling: float | None = None
     scaling_se: float | None = None
+    alpha_low: float | None = None
+    alpha_high: float | None = None
     alpha_se_curvature: float | None = None
     alpha_bound: str | None = None
     alpha_profile: tuple[tuple[float, float], ...] = ()
@@ -206,8 +208,8 @@ def _notes(design: Design, solution: Solution, h2: float) -> tuple[str, ...]:
 
 
 def _with_alpha(fit: SumHerFit, profile: Profile) -> SumHerFit:
+    points = sorted((alpha, each.logl) for alpha, each in profile.solutions.items())
     if fit.logl is not None:
-        points = sorted((alpha, each.logl) for alpha, each in profile.solutions.items())
         fit = replace(fit, alpha_profile=tuple(points))
     if profile.bound:
         note = (
@@ -216,6 +218,9 @@ def _with_alpha(fit: SumHerFit, profile: Profile) -> SumHerFit:
         )
         return replace(fit, alpha_bound=profile.bound, notes=(*fit.notes, note))
     se = with_error(profile.alphas)[1]
+    if se is not None and profile.curvature_se is not None:
+        low, high = profile_interval(points, se, profile.curvature_se, len(profile.alphas) - 1)
+        fit = replace(fit, alpha_low=low, alpha_high=high)
     return replace(fit, alpha_se=se, alpha_se_curvature=profile.curvature_se)
 
 

@@ -22,7 +22,7 @@ def run_checks(plan: Study, folder: Path, settings: Row, out: Location, run: Run
     """There is a table for each kind of check, and the table `replicates`."""
     runner = CheckRunner(plan, folder, run.executor)
     found = runner.run()
-    replicates = [
+    replicates: list[Row] = [
         {"grid": cell.method, "cohort": cell.cohort, "view": cell.view, **row}
         for cell, batches in found.items()
         for batch in batches

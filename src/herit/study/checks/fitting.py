@@ -122,7 +122,8 @@ def _selection(subject: Subject, sample: Sample) -> Measured:
 
 def _alpha(subject: Subject, sample: Sample) -> Measured:
     fits = subject.panel.fit_gwas(subject.method, sample.gwas)
-    return _fields(fits, "alpha", "alpha_se", "alpha_se_curvature", "alpha_bound", "blocks")
+    errors = "alpha_se", "alpha_se_curvature", "alpha_low", "alpha_high"
+    return _fields(fits, "alpha", *errors, "alpha_bound")
 
 
 def _fields(fits: Sequence[Fit], *names: str) -> Measured:

@@ -8,7 +8,7 @@ import numpy as np
 
 from herit.core.arrays import Matrix, Vector
 from herit.core.fit import Row
-from herit.core.jackknife import interval, standard_error
+from herit.core.jackknife import standard_error
 from herit.models.catalogue import find_models
 from herit.study.plan import Study
 from herit.study.settings import TraitOptions
@@ -95,11 +95,9 @@ def _alpha(rows: Sequence[Row], scenario: TraitOptions) -> Iterator[Row]:
     truth = simulated_alpha(scenario)
     for names, own in _by(rows, "method"):
         (alpha,), counts = _complete(own, "alpha")
-        (inside, se, curvature, blocks), _ = _complete(
-            own, "alpha", "alpha_se", "alpha_se_curvature", "blocks"
-        )
-        bounds = map(interval, inside, se, blocks.astype(int))
-        covered = sum(low <= truth <= high for low, high in bounds)
+        (se, curvature), _ = _complete(own, "alpha_se", "alpha_se_curvature")
+        ends = (alpha_interval(row) for row in own if row["alpha"] is not None)
+        covered = np.array([low <= truth <= high for low, high in ends])
         yield {
             **names,
             **counts,
@@ -109,7 +107,7 @@ def _alpha(rows: Sequence[Row], scenario: TraitOptions) -> Iterator[Row]:
             "empirical_se": float(alpha.std(ddof=1)) if len(alpha) > 1 else None,
             "reported_se": _average(se),
             "curvature_se": _average(curvature),
-            **_mean("coverage", np.arange(len(alpha)) < covered),
+            **_mean("coverage", covered),
         }
 
 
@@ -120,6 +118,14 @@ TABLES: dict[str, Callable[[Sequence[Row], TraitOptions], Iterator[Row]]] = {
     "selection": _selection,
     "alpha": _alpha,
 }
+
+
+def alpha_interval(fit: Row) -> tuple[float, float]:
+    """The ends of a fit's interval: infinite where it leaves the grid, and NaN if it has none."""
+    if fit["alpha_se"] is None or fit["alpha_se_curvature"] is None:
+        return np.nan, np.nan
+    low, high = fit["alpha_low"], fit["alpha_high"]
+    return -np.inf if low is None else low, np.inf if high is None else high
 
 
 def simulated_alpha(scenario: TraitOptions) -> float:
