@@ -112,9 +112,11 @@ class Runner:
             )
 
     def _open(self, name: str) -> OpenCohort:
+        # A cluster sums a GRM in another order, which would change the last digits of every fit.
+        here = replace(self.executor, scheduler=None)
         cohort = self.study.cohorts[name]
         if isinstance(cohort, OwnGenotypes):
-            return OpenCohort(self._own[name], cohort.annot, self.executor)
+            return OpenCohort(self._own[name], cohort.annot, here)
         folder = self.folder / f"genomes-{self._identity(name)}"
         if not folder.is_dir():
             for abandoned in self.folder.glob(f".*.{folder.name}"):  # by a run that was killed
@@ -125,7 +127,7 @@ class Runner:
         genomes = Genomes(folder / "sim", chosen_imputer(cohort))
         views = {view: genomes.open(view, self.executor) for view in genomes.views}
         populations = None if cohort.structure == "least" else genomes.populations
-        return OpenCohort(views, (genomes.annot,), self.executor, populations)
+        return OpenCohort(views, (genomes.annot,), here, populations)
 
     def prepare(
         self, name: str, scenarios: Iterable[str]
