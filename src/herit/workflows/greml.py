@@ -35,7 +35,7 @@ class Request:
     phenotypes: PhenotypeInput
     genotypes: GenotypeInput
     models: Sequence[str]
-    options: ModelOptions
+    model_options: ModelOptions
     grms: GrmInput
     out: Location | None
     run: Run
@@ -45,7 +45,7 @@ def reml(
     phenotypes: PhenotypeInput,
     genotypes: GenotypeInput = GenotypeInput(),
     models: Sequence[str] | str = (),
-    options: ModelOptions = ModelOptions(),
+    model_options: ModelOptions = ModelOptions(),
     *,
     grms: GrmInput = GrmInput(),
     fitting: RemlOptions = RemlOptions(),
@@ -64,7 +64,7 @@ def reml(
             return fit_bivariate(made, traits, run.executor, model)
         return fit_reml(made, traits, fitting, run.executor, model)
 
-    request = Request(phenotypes, genotypes, models, options, grms, out, run)
+    request = Request(phenotypes, genotypes, models, model_options, grms, out, run)
     return _estimate(
         request, "reml", Estimator(estimator, lambda g, y: g.reml(y, fitting)), fitting
     )
@@ -74,7 +74,7 @@ def he(
     phenotypes: PhenotypeInput,
     genotypes: GenotypeInput = GenotypeInput(),
     models: Sequence[str] | str = (),
-    options: ModelOptions = ModelOptions(),
+    model_options: ModelOptions = ModelOptions(),
     *,
     grms: GrmInput = GrmInput(),
     fitting: MomentOptions = MomentOptions(),
@@ -82,7 +82,7 @@ def he(
     run: Run = Run(),
 ) -> Results:
     """Haseman-Elston regression, with the inputs of `reml`."""
-    request = Request(phenotypes, genotypes, models, options, grms, out, run)
+    request = Request(phenotypes, genotypes, models, model_options, grms, out, run)
     estimator = Estimator(
         lambda g, y, model: moments.fit_he(g, y, run.executor, model),
         lambda g, y: g.regression(moments.he_by, y),
@@ -94,7 +94,7 @@ def pcgc(
     phenotypes: PhenotypeInput,
     genotypes: GenotypeInput = GenotypeInput(),
     models: Sequence[str] | str = (),
-    options: ModelOptions = ModelOptions(),
+    model_options: ModelOptions = ModelOptions(),
     *,
     grms: GrmInput = GrmInput(),
     fitting: MomentOptions = MomentOptions(),
@@ -102,7 +102,7 @@ def pcgc(
     run: Run = Run(),
 ) -> Results:
     """PCGC regression of binary traits, with the inputs of `reml`. See `h2_liability`."""
-    request = Request(phenotypes, genotypes, models, options, grms, out, run)
+    request = Request(phenotypes, genotypes, models, model_options, grms, out, run)
     estimator = Estimator(
         lambda g, y, model: moments.fit_pcgc(g, y, run.executor, model),
         lambda g, y: g.regression(moments.pcgc_by, y),
@@ -113,12 +113,12 @@ def pcgc(
 def _estimate(
     request: Request, method: str, estimator: Estimator, fitting: RemlOptions | MomentOptions
 ) -> Results:
-    groups = request.phenotypes, request.genotypes, request.options, request.grms
+    groups = request.phenotypes, request.genotypes, request.model_options, request.grms
     out, run, pairs = request.out, request.run, getattr(fitting, "bivariate", False)
     suffixes = result_suffixes(FURTHER_TABLES)
     prepare_output(out, suffixes, *groups)
     source = open_source(
-        request.genotypes, request.models, request.options, request.grms, run.executor
+        request.genotypes, request.models, request.model_options, request.grms, run.executor
     )
     phenotypes = read_phenotypes(request.phenotypes, source.people)
     _check_traits(phenotypes, method, pairs)

@@ -36,14 +36,14 @@ class GrmResults(Results):
 def grm(
     genotypes: GenotypeInput,
     models: Sequence[str] | str,
-    options: ModelOptions = ModelOptions(),
+    model_options: ModelOptions = ModelOptions(),
     *,
     out: Location | None = None,
     run: Run = Run(),
 ) -> GrmResults:
     """The GRMs of each model, and of each member of a `+1fun` or `+alpha` model."""
-    prepare_output(out, [MGRM], genotypes, options)
-    source = FromGenotypes(genotypes, models, options, run.executor)
+    prepare_output(out, [MGRM], genotypes, model_options)
+    source = FromGenotypes(genotypes, models, model_options, run.executor)
     require_grm_memory(source.facts.genotypes, 1, run.executor)
     sets: dict[str, Makers] = {}
     for family in source.families():
@@ -56,7 +56,7 @@ def grm(
             sets[ending] = {name: partial(plan.grm, at) for at, name in enumerate(names)}
     if out is None:
         require_grm_memory(source.facts.genotypes, sum(map(len, sets.values())), run.executor)
-    results = _deliver(sets, out, [*genotypes.files(), *options.files(), *source.paths])
+    results = _deliver(sets, out, [*genotypes.files(), *model_options.files(), *source.paths])
     return replace(results, notes=tuple(source.notes))
 
 

@@ -29,7 +29,7 @@ def ldsc(
     gwas: Location | Sequence[Location],
     scores: ScoreInput,
     options: LdscOptions = LdscOptions(),
-    reading: GwasOptions = GwasOptions(),
+    gwas_options: GwasOptions = GwasOptions(),
     *,
     out: Location | None = None,
     run: Run = Run(),
@@ -39,7 +39,7 @@ def ldsc(
     numbers = [""] if len(paths) == 1 else [f".{at + 1}" for at in range(len(paths))]
     prepare_output(out, [*result_suffixes(), *(n + RESULTS for n in numbers)], scores, *paths)
     intercepts = fixed_intercepts(options, len(paths))
-    files = read_gwas_files(paths, reading)
+    files = read_gwas_files(paths, gwas_options)
     reference = load_scores(scores, run.executor, parse_chromosomes(options.chr))
     fits, tables, notes = [], [], [*reference.notes, *_notes(reference)]
     for each, intercept in zip(files, intercepts, strict=True):
@@ -58,7 +58,7 @@ def ldsc(
     results = Results(
         fits=tuple(fits),
         notes=tuple(notes),
-        settings=settings_in_force(run, {"gwas": paths}, scores, options, reading),
+        settings=settings_in_force(run, {"gwas": paths}, scores, options, gwas_options),
         shown=_shown(fits),
     )
     return finish(results, out, run, written)

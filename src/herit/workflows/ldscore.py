@@ -40,7 +40,7 @@ class ScoreResults(Results):
 def ldscore(
     genotypes: GenotypeInput,
     model: str | None = None,
-    options: ModelOptions = ModelOptions(),
+    model_options: ModelOptions = ModelOptions(),
     *,
     print_snps: Location | None = None,
     out: Location | None = None,
@@ -50,20 +50,20 @@ def ldscore(
 
     With `@` in the name of `out`, each chromosome gets its own files.
     """
-    if options.h2_maf is not None:
+    if model_options.h2_maf is not None:
         raise InputError(
             "--h2-maf has no place in LDSC's files, which count the SNPs of MAF over 0.05 and all "
             "SNPs. Drop it, or use `herit tagging`."
         )
-    prepare_output(out, SUFFIXES, genotypes, options, print_snps)
+    prepare_output(out, SUFFIXES, genotypes, model_options, print_snps)
     panel = open_genotypes(genotypes, run.executor)
-    facts = SnpFacts(panel, options, FOR_SUMMARY_STATISTICS, run.executor)
+    facts = SnpFacts(panel, model_options, FOR_SUMMARY_STATISTICS, run.executor)
     plan = ScorePlan.of(facts, model, _printed(panel, print_snps, facts.notes))
     plans = _plans_by_prefix(plan, out)
     with_overlap = plan.plain and plan.header != ["L2"] and not _is_one_file(facts, plan)
     suffixes = SUFFIXES + OVERLAP_SUFFIXES * with_overlap
     for prefix in plans:
-        prepare_output(prefix, suffixes, genotypes, options, print_snps)
+        prepare_output(prefix, suffixes, genotypes, model_options, print_snps)
     totals = np.zeros(len(plan.names))
     counts, scores = np.zeros((2, len(plan.names))), None
     for prefix, own in plans.items():

@@ -36,7 +36,7 @@ def rg(
     gwas: Sequence[Location],
     scores: ScoreInput = ScoreInput(),
     options: RgOptions = RgOptions(),
-    reading: GwasOptions = GwasOptions(),
+    gwas_options: GwasOptions = GwasOptions(),
     *,
     tagging: Location | Tagging | None = None,
     models: Sequence[str] = (),
@@ -50,7 +50,7 @@ def rg(
     stored = None if isinstance(tagging, Tagging) else tagging
     prepare_output(out, result_suffixes(), scores, stored, *paths)
     intercepts, notes = _intercepts(options, len(paths))
-    files, executor = read_gwas_files(paths, reading), run.executor
+    files, executor = read_gwas_files(paths, gwas_options), run.executor
     opened: LdScores | Tagging
     if tagging is None:
         opened = load_scores(scores, executor, parse_chromosomes(options.chr))
@@ -75,7 +75,7 @@ def rg(
     results = Results(
         fits=tuple(fits),
         notes=tuple(notes),
-        settings=settings_in_force(run, named, scores, options, reading),
+        settings=settings_in_force(run, named, scores, options, gwas_options),
         shown={"": [_row(fit) for fit in fits]},
     )
     return finish(results, out, run)
