@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint verify bench
+.PHONY: setup demo test test-lowest lint verify bench
 
 setup: .venv/installed
 
@@ -15,6 +15,14 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m pytest -q
+
+# The tests again, on the oldest release of each dependency that pyproject.toml allows.
+test-lowest: setup
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip install --python build/lowest --resolution lowest-direct --editable ".[formats,cluster]"
+	$(BIN)/uv pip install --python build/lowest bed-reader hypothesis pytest
+	build/lowest/bin/python -m pytest -q
 
 lint: setup
 	$(BIN)/ruff check .
