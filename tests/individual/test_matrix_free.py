@@ -162,7 +162,7 @@ def test_controls_remove_the_noise_that_they_explain():
 
 def test_probes_do_not_depend_on_their_batch_and_run_out():
     np.testing.assert_array_equal(signs(1, 0, 9, 50)[:, 4:], signs(1, 4, 5, 50))
-    wanted = [(32, 0.09), (32, 0.101), (32, 1), (1024, 1), (16, 0)]
+    wanted = [(32, 0.08), (32, 0.09), (32, 1), (1024, 1), (16, 0)]
     assert [more_probes(*case) for case in wanted] == [0, 16, 32, 0, 16]
 
 

@@ -116,7 +116,7 @@ def test_threads_change_nothing(herit, flags, monkeypatch):
     monkeypatch.setattr("herit.individual.matrix_free.calls.SNPS_PER_BLOCK", 1000)
     flags = "reml", *flags, "--model", "gcta-ms", "--solver", "stochastic"
     one, other = herit(*flags), herit(*flags, "--threads", 3, out="other")
-    assert one.fits == other.fits
+    assert one.fits == other.fits == herit(*flags, "--threads", 500, "--memory", 0.3, out="t").fits
     assert one.file(".hsq").read_text() == other.file(".hsq").read_text()
     assert "Monte Carlo error" in one.stdout
 

@@ -16,8 +16,9 @@ MULTIPLY_RATE = 1e11  # floating-point operations a second
 SECONDS_PER_CALL = 2.5e-10  # in a pass with 16 columns
 DOSAGE_FACTOR = 6
 EXACT_EVALUATIONS = 5
-# In passes with 16 columns. They vary about twofold with the LD, the people and h2.
+# In passes with 16 columns. They vary about twofold with the LD and h2.
 PASSES_PER_RUN, PASSES_FOR_PROBES, PASSES_PER_TRAIT, PASSES_FOR_MOMENTS = 10, 25, 120, 8
+SNPS_PER_INDEPENDENT, MOST_INDEPENDENT = 7, 60_000
 STEPS_KEPT = 100
 BYTES_PER_SNP = 400
 
@@ -58,6 +59,8 @@ class Size:
             passes = self.samples * (PASSES_PER_RUN * runs + PASSES_FOR_PROBES)
         else:
             passes = PASSES_PER_TRAIT * self.traits
+        if self.reml:  # solves slow down as the root of the condition number of V
+            passes *= (1 + self.people / min(m / SNPS_PER_INDEPENDENT, MOST_INDEPENDENT)) ** 0.5
         rate = SECONDS_PER_CALL * (1 if self.genotypes.hard_calls else DOSAGE_FACTOR)
         tiles = self.drops_relatives * self.people**2 * self.genotypes.n_snps / MULTIPLY_RATE
         return passes * self.people * m * rate + tiles

@@ -131,7 +131,7 @@ def _estimate(
     people, notes = _chosen_people(source, phenotypes, request.grms.grm_cutoff, choice.stochastic)
     job = Job(source, people, phenotypes.select(people), request.grms.threshold, estimator, pairs)
     if choice.stochastic:
-        job.without_grms(choice.needed, fitting.seed, ranks_fits(families, fitting))
+        job.without_grms(choice, fitting.seed, ranks_fits(families, fitting))
     found = [job.fit(family) for family in families]
     fits = [fit for own in zip(*(each.chosen for each in found), strict=True) for fit in own]
     results = Results(

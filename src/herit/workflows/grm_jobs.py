@@ -17,6 +17,7 @@ from herit.individual.matrix_free.estimators import PEOPLE_CHECKED, MatrixFree
 from herit.individual.matrix_free.products import ImplicitGrms
 from herit.individual.traits import Phenotypes
 from herit.workflows.grm_sources import FromGenotypes, GrmSource
+from herit.workflows.solvers import Choice
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,17 @@ class Job:
     related: int | None = None
     implicit: Callable[[Family, Design], MatrixFree] | None = None
 
-    def without_grms(self, needed: float, seed: int, compared: bool) -> None:
-        """Use the stochastic solver, which needs so many bytes beside the genotypes."""
+    def without_grms(self, choice: Choice, seed: int, compared: bool) -> None:
+        """Use the stochastic solver, with the memory and threads of the `choice`."""
         source = self.source
         assert isinstance(source, FromGenotypes)
         facts = source.facts
-        calls = Calls(facts.genotypes, room_for_calls(facts.executor, needed), self.people)
+        pool = replace(facts.executor, threads=choice.threads)
+        calls = Calls(facts.genotypes, room_for_calls(pool, choice.needed), self.people)
 
         def implicit(family: Family, design: Design) -> MatrixFree:
             plan = source.plan(family, design)
-            grms = ImplicitGrms(calls, facts.columns([plan.design]), facts.executor)
+            grms = ImplicitGrms(calls, facts.columns([plan.design]), pool)
             return MatrixFree(grms, labels(plan), family.name, seed, compared)
 
         self.implicit = implicit

@@ -23,11 +23,15 @@ MANY_MISSING = 0.02
 
 @dataclass(frozen=True)
 class Choice:
-    """`needed` is the bytes of the solver that was chosen, and `notes` say why it was."""
+    """`needed` is the bytes of the solver that was chosen, and `notes` say why it was.
+
+    `threads` is how many the stochastic solver has room for.
+    """
 
     stochastic: bool
     needed: float
     notes: tuple[str, ...] = ()
+    threads: int = 1
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,15 @@ class Chooser:
             self._require_exact(count, obstacle)
             return Choice(False, exact)
         size = self._size(families, count)
-        needed = size.stochastic_bytes(self.executor.threads) + OVERHEAD_BYTES
+        threads = self._threads(size)
+        needed = size.stochastic_bytes(threads) + OVERHEAD_BYTES
         missing = size.genotypes.snps["missing"].to_numpy().mean() / size.genotypes.n_people
         choice, gappy = Choice(True, needed), missing > MANY_MISSING
         if asked == "auto":
             choice = self._quicker(size, exact, needed, gappy or ranks_fits(families, self.fitting))
         if choice.stochastic:
             job = f"The stochastic solver, on {counted(count, 'GRM')} of {size.people:,} people,"
-            cure = "Use more memory, fewer --threads, or fewer people with --keep."
+            cure = "Use more memory, or fewer people with --keep."
             self.executor.require_memory(needed, job, cure)
         if choice.stochastic and gappy:
             note = (
@@ -68,7 +73,12 @@ class Chooser:
                 "calls independently. If batches of them lack the same SNPs, --exclude those SNPs"
             )
             choice = replace(choice, notes=(*choice.notes, note))
-        return choice
+        return replace(choice, threads=threads)
+
+    def _threads(self, size: Size) -> int:
+        """As many as memory allows, since each holds a block of genotypes."""
+        room, most = self.executor.memory_limit() - OVERHEAD_BYTES, self.executor.threads
+        return next((t for t in range(most, 1, -1) if size.stochastic_bytes(t) <= room), 1)
 
     def _quicker(self, size: Size, exact: float, needed: float, matters: bool) -> Choice:
         limit = self.executor.memory_limit()

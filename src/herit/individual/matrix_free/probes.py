@@ -18,6 +18,7 @@ FEWEST_PROBES, MOST_PROBES = 32, 1024
 # nearly any fit, so that none adds more.
 PROBES_TO_COMPARE = 144
 PROBES_PER_CONTROL = 3
+MARGIN = 1.5  # the error is itself estimated, and must be small by so many of its own SEs
 WIDE_BATCHES_UP_TO = 2**15  # people
 
 
@@ -44,6 +45,7 @@ def trait_tolerance(n: int) -> float:
 
 def more_probes(have: int, share: float) -> int:
     """How many probes to add, given the Monte Carlo error as a share of the SE."""
+    share *= 1 + MARGIN / np.sqrt(2 * have)
     if have >= FEWEST_PROBES and not share >= MONTE_CARLO_SHARE:
         return 0
     # A share from few probes is rough, so never more than double them.
