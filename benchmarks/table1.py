@@ -13,14 +13,24 @@ from benchmarks import genomes
 from benchmarks.jobs import JOBS, RECORDED_RATE
 from benchmarks.measure import multiply_rate, pin_to_cores, run
 from benchmarks.workloads import COPY_BP, GWAS_H2, GWAS_N, prepare
-from herit.formats.output import write_frame, write_frames
+from herit.formats.output import write_frames
 from herit.formats.plink import MAGIC
 from herit.formats.tagging_folder import read_tagging
 
-MODELS = (
-    "gcta gcta-ldms-r gcta-ldms-i gcta+1fun baseline baseline-ld "
-    "ldak ldak+1fun ldak+24fun bld-ldak bld-ldak+alpha ldak-thin"
-).split()
+MODELS = [
+    "gcta",
+    "gcta-ldms-r",
+    "gcta-ldms-i",
+    "gcta+1fun",
+    "baseline",
+    "baseline-ld",
+    "ldak",
+    "ldak+1fun",
+    "ldak+24fun",
+    "bld-ldak",
+    "bld-ldak+alpha",
+    "ldak-thin",
+]
 FLOOR, GOAL, MOST_GB = 15, 50, 12
 # What the peers would run: per copy of `panel`, one tagging (they need one per model), the LD
 # scores and the weights; then one fit per model. That understates their time.
@@ -45,7 +55,8 @@ def make_gwas(path, copies, count):
     """A GWAS of `count` of those SNPs, drawn from a model of all annotations at alpha -0.25."""
     folder, rng = path.parent, np.random.default_rng(4)
     run(
-        "herit tagging --bfile panel --model baseline-ld --annot panel.annot --alpha -0.25 --out all",
+        "herit tagging --bfile panel --model baseline-ld --annot panel.annot --alpha -0.25 "
+        "--out all",
         folder,
     )
     one = read_tagging(folder / "all.tagging")
