@@ -89,7 +89,7 @@ def test_variances_follow_weights_models_and_fits(model, cohort, genomes, tmp_pa
     made = model(model="baseline-ld", tau=("base=1", "allele_age=-1"))
     np.testing.assert_allclose(made.variance, np.maximum(1 - age, 0), atol=1e-6)
     assert "count as 0" in made.notes[-1]
-    fit = cohort.snps.select(SNP="name", CHR="chrom", h2=pl.Series(age))
+    fit = cohort.snps.select(h2=pl.Series(age), CHR="chrom", SNP="name")
     fit[10:].reverse().write_csv(tmp_path / "fit.tsv", separator="\t")
     made = model(per_snp=tmp_path / "fit.tsv")
     np.testing.assert_array_equal(made.variance, [0] * 10 + [*np.maximum(age[10:], 0)])

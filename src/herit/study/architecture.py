@@ -101,12 +101,12 @@ def _of_fit(path: Location, genotypes: Genotypes) -> tuple[Vector, int]:
             f"{path}: it has no column h2. Give the file that `herit sumher --per-snp` writes for "
             "one trait and model, or two columns: ID and variance."
         )
-    ids = Field((table.find(*SNP_HEADERS) if table.header else 0) or 0, required=True)
-    rows = table.read({"name": ids, "h2": Field(column or 1, "number", required=True)})
+    named = table.find(*SNP_HEADERS) if table.header else None
+    column = (0 if named == 1 else 1) if column is None else column
+    ids = Field((1 if column == 0 else 0) if named is None else named, required=True)
+    rows = table.read({"name": ids, "h2": Field(column, "number", required=True)})
     if (repeated := rows.filter(~pl.col("name").is_first_distinct())).height:
         raise table.error(repeated["line"][0], ids.column, "the SNP is listed twice. Keep one row.")
-    if (infinite := rows.filter(~pl.col("h2").is_finite())).height:
-        raise table.error(infinite["line"][0], column or 1, "the value is not finite. Correct it.")
     values = genotypes.snps.select("name").join(rows, "name", "left", maintain_order="left")["h2"]
     if values.null_count() == len(values):
         raise no_snp_matches(path, rows["name"], genotypes.snps)
