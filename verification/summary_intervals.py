@@ -66,13 +66,13 @@ def rg(trials: Trials) -> Iterator[Verdict]:
     second += correlated(one.y - one.genetic, other.y - other.genetic, NOISE_CORRELATION)
     z = [scan(panel.tested, y, None, trials.executor).z.T for y in (one.y, second)]
     scores = tagging_as_scores(panel.tagging, panel.family.designs[0])
-    reference, free = reference_of_scores(scores, RgOptions()), Intercepts([None, None], {})
-    fits = []
-    for pair in zip(*z, strict=True):
-        traits = [_signed(trials.gwas(PLAIN)[0], own) for own in pair]
-        fits += fit_pairs(traits, reference, free, None, SERIAL)
-    intervals = [(fit.rg, fit.rg_se, fit.rg_low, fit.rg_high) for fit in fits]
-    yield coverage("rg, LDSC", intervals, GENETIC_CORRELATION)
+    like, free = trials.gwas(PLAIN)[0], Intercepts([None, None], {})
+    for long_blocks, label in ((False, ""), (True, ", long blocks")):
+        reference, fits = reference_of_scores(scores, RgOptions(long_blocks=long_blocks)), []
+        for pair in zip(*z, strict=True):
+            fits += fit_pairs([_signed(like, own) for own in pair], reference, free, None, SERIAL)
+        intervals = [(fit.rg, fit.rg_se, fit.rg_low, fit.rg_high) for fit in fits]
+        yield coverage(f"rg, LDSC{label}", intervals, GENETIC_CORRELATION)
 
 
 def screen(trials: Trials) -> Iterator[Verdict]:

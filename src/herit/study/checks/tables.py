@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from herit.core.arrays import Matrix, Vector
+from herit.core.arrays import Mask, Matrix, Vector
 from herit.core.fit import Row
 from herit.core.jackknife import standard_error
 from herit.models.catalogue import find_models
@@ -149,7 +149,7 @@ def _values(rows: Sequence[Row], names: Sequence[str]) -> Matrix:
 def _complete(rows: Sequence[Row], *names: str) -> tuple[Matrix, Row]:
     """Each field, over the replicates that have all of them, and the counts."""
     values = _values(rows, names)
-    kept = np.isfinite(values).all(0)
+    kept = np.asarray(np.isfinite(values).all(0))
     return values[:, kept], _counts(kept)
 
 
@@ -157,11 +157,11 @@ def _side_by_side(rows: Sequence[Row], *names: str) -> tuple[list[str], Matrix, 
     """The methods; each field as traits by methods, where no fit failed; and the counts."""
     groups = {own["method"]: _values(found, names) for own, found in _by(rows, "method")}
     values = np.stack(list(groups.values()), axis=2)
-    kept = np.isfinite(values).all((0, 2))
+    kept = np.asarray(np.isfinite(values).all((0, 2)))
     return list(groups), values[:, kept], _counts(kept)
 
 
-def _counts(kept: Vector) -> Row:
+def _counts(kept: Mask) -> Row:
     return {"replicates": len(kept), "failures": len(kept) - int(kept.sum())}
 
 
