@@ -14,7 +14,7 @@ demo: setup
 	$(BIN)/herit demo --out build/demo
 
 test: setup
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The tests again, on the oldest release of each dependency that pyproject.toml allows.
 test-lowest: setup

@@ -9,10 +9,14 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from herit.cli.main import main
 from herit.core.cluster import connect
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores, so BLAS would only spin
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    threadpool_limits(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 

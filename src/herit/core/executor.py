@@ -3,12 +3,14 @@
 import os
 import resource
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -58,6 +60,28 @@ def _cgroup_limits() -> Iterator[Path]:
 def spans(count: int, size: int) -> list[slice]:
     """Cut `range(count)` into slices of at most `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+class _Thread(threading.local):
+    in_task = False
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Our threads. One pool at a time: BLAS stays serial meanwhile.
+
+    Inside a task it is so already. Searching for its library again could then deadlock with
+    another task's import.
+    """
+    with ExitStack() as stack:
+        if not _thread.in_task:
+            stack.enter_context(_limited(1))
+        pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "in_task", True))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        yield pool
 
 
 def _limited(threads: int) -> AbstractContextManager[object]:
@@ -126,19 +150,25 @@ class Executor:
         if len(tasks) < 2:
             yield from map(work, tasks)
             return
-        # One pool at a time: BLAS stays serial inside ours. Only a few tasks run ahead of the
-        # consumer, which bounds the memory that their results hold.
-        with _limited(1), ThreadPoolExecutor(self.threads) as pool:
+        # Only a few tasks run ahead of the consumer, which bounds the memory of their results.
+        with _pool(self.threads) as pool:
             running: deque[Future[Result]] = deque()
-            try:
-                for task in tasks:
-                    running.append(pool.submit(work, task))
-                    if len(running) >= 2 * self.threads:
-                        yield running.popleft().result()
-                while running:
+            for task in tasks:
+                running.append(pool.submit(work, task))
+                if len(running) >= 2 * self.threads:
                     yield running.popleft().result()
-            finally:
-                pool.shutdown(cancel_futures=True)
+            while running:
+                yield running.popleft().result()
+
+    def with_first(
+        self, work: Callable[[], Result], items: Iterator[Task]
+    ) -> tuple[Result, Iterator[Task]]:
+        """`work()` and the items. The first item, which is slow to make, is made meanwhile."""
+        if self.threads == 1:
+            return work(), items
+        with _pool(1) as pool:
+            done, first = pool.submit(work), deque(islice(items, 1))
+            return done.result(), chain((first.pop() for _ in range(len(first))), items)
 
     def serial(self) -> "Executor":
         """The executor for work inside a task."""

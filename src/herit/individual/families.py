@@ -93,7 +93,7 @@ def _counting_alpha(fit: GrmFit, designs: Sequence[Design], parabola: Parabola |
             fields |= {"df": fit.df + 1, "p": max(tail, fit.p or 0)}
     if parabola is None:
         bound = {designs[0].alpha: "at most", designs[-1].alpha: "at least"}.get(fit.alpha or 0)
-        why = f"is {bound} {fit.alpha:g}: the best fit is at the edge of the grid"
+        why = f"fits best at the edge of the grid, so its estimate is {bound} {fit.alpha:g}"
         note = f"alpha {why if bound else 'has no SE: a fit beside the best one did not converge'}"
         return replace(fit, **fields, alpha_bound=bound, notes=(*fit.notes, note))  # type: ignore[arg-type]
     fields["alpha_se"] = parabola.se

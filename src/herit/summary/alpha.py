@@ -34,7 +34,7 @@ class Profile:
 
     @property
     def bound(self) -> str | None:
-        """Where the top is at an edge of the grid: what `alpha` then says of the true value."""
+        """Where the top is at an edge of the grid: on which side of `alpha` the real top lies."""
         return {LOWEST: "at most", HIGHEST: "at least"}.get(self.alpha)
 
 

@@ -64,7 +64,7 @@ def one_sided_p(values: Vector) -> float | None:
     estimate, se = with_error(values)
     if estimate is None or not se:
         return None
-    return number(upper_tail(np.array(estimate / se), len(values) - 1))
+    return number(upper_tail(estimate / se, len(values) - 1))
 
 
 def two_sided_p(values: Vector) -> float | None:

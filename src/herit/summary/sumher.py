@@ -213,8 +213,8 @@ def _with_alpha(fit: SumHerFit, profile: Profile) -> SumHerFit:
         fit = replace(fit, alpha_profile=tuple(points))
     if profile.bound:
         note = (
-            f"logl is highest at the edge of the grid, so alpha is {profile.bound} "
-            f"{profile.alpha:g}: a bound, not an estimate"
+            f"logl is highest at the edge of the grid, so the estimate of alpha is only a bound: "
+            f"{profile.bound} {profile.alpha:g}"
         )
         return replace(fit, alpha_bound=profile.bound, notes=(*fit.notes, note))
     se = with_error(profile.alphas)[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -39,8 +40,8 @@ def ldsc(
     numbers = [""] if len(paths) == 1 else [f".{at + 1}" for at in range(len(paths))]
     prepare_output(out, [*result_suffixes(), *(n + RESULTS for n in numbers)], scores, *paths)
     intercepts = fixed_intercepts(options, len(paths))
-    files = read_gwas_files(paths, gwas_options)
-    reference = load_scores(scores, run.executor, parse_chromosomes(options.chr))
+    load = partial(load_scores, scores, run.executor, parse_chromosomes(options.chr))
+    reference, files = run.executor.with_first(load, read_gwas_files(paths, gwas_options))
     fits, tables, notes = [], [], [*reference.notes, *_notes(reference)]
     for each, intercept in zip(files, intercepts, strict=True):
         trait = regression_of(each, match_snps(each, reference.snps, reference.source), {})

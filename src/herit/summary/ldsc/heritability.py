@@ -198,7 +198,7 @@ def _enrichment_p(excess: Vector) -> float | None:
     estimate, se = with_error(excess)
     if estimate is None or not se:
         return None
-    return 2 * float(upper_tail(np.array(abs(estimate) / se), len(excess)))
+    return 2 * upper_tail(abs(estimate) / se, len(excess))
 
 
 def _result(label: str, part: Component) -> Row:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +89,12 @@ def load_scores(
     weights = _prefixes("--w-ld", scores.values("w_ld"), scores.values("w_ld_chr"), wanted)[0]
     frequencies = _frequencies(scores, wanted)
     source = ",".join(map(str, sets))
-    read = {prefix: ldscore.read_scores(prefix, executor) for prefix in {*sets, weights}}
+    prefixes = list(dict.fromkeys([*sets, weights]))
+    reader = partial(ldscore.read_scores, executor=executor)
+    # A set of files per chromosome keeps the threads busy by itself.
+    read = dict(
+        zip(prefixes, (map if "@" in source else executor.map)(reader, prefixes), strict=True)
+    )
     if read[weights].scores.width > 1:
         raise InputError(
             f"{weights}: --w-ld takes one LD score, and this has {read[weights].scores.width}. "
