@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from herit.core.arrays import Index, Matrix, Vector
+from herit.core.collinear import independent_columns
 from herit.core.design import Design, Product, product_key
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor, spans
@@ -134,7 +135,7 @@ def plan_grms(facts: SnpFacts, design: Design, model: str) -> GrmPlan:
         weights += a.sum(1)
         counts += np.count_nonzero(a, axis=1)
         n_snps += int(a.any(0).sum())
-    kept = _independent(products)
+    kept = np.flatnonzero(independent_columns(products)).tolist()
     if not kept or not set_sizes[0]:
         raise InputError(
             f"The model {model} leaves no SNP with any weight. Check --weights and --h2-maf."
@@ -179,16 +180,6 @@ def snp_sets(design: Design) -> dict[str, list[Product]]:
             if len(category) > 1:
                 sets.setdefault(name.split(":")[side], []).append(category)
     return sets
-
-
-def _independent(products: Matrix) -> list[int]:
-    """The columns that are no combination of earlier ones, from their inner products."""
-    rest, kept = products.copy(), []
-    for at in range(len(rest)):
-        if rest[at, at] > 1e-10 * products[at, at]:
-            kept.append(at)
-            rest -= np.outer(rest[at], rest[at] / rest[at, at])
-    return kept
 
 
 def model_grms(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from herit.core.arrays import Mask, Matrix, Vector
+from herit.core.collinear import COLLINEAR, independent_columns
 from herit.summary.chi2_bins import Chi2Bins
 from herit.summary.likelihood import Derivatives, Likelihood, floored
 
@@ -16,8 +17,6 @@ LONGEST_FALL = 0.75
 CONVERGED_GAIN = 1e-8
 # logl is a sum over millions of SNPs, so rounding can hide a gain that is this small.
 HIDDEN_GAIN = 1e-5
-# T is float32, so a column that is a combination of others keeps about 1e-13 of its square.
-COLLINEAR = 1e-10
 
 
 @dataclass(frozen=True)
@@ -92,16 +91,6 @@ def _regress(
     normal = weighted.derivatives(np.ones(len(expected)), "expected")
     free = independent_columns(normal.information.sum(0))
     return solve_free(normal.information.sum(0), normal.gradient.sum(0), free), free, normal
-
-
-def independent_columns(gram: Matrix) -> Mask:
-    """The columns that are neither all zero nor a combination of earlier ones."""
-    left, free = gram.copy(), np.zeros(len(gram), bool)
-    for k in range(len(gram)):
-        if left[k, k] > COLLINEAR * gram[k, k] > 0:
-            free[k] = True
-            left -= np.outer(left[k], left[k] / left[k, k])
-    return free
 
 
 def _null(likelihood: Likelihood) -> tuple[Vector, Vector]:

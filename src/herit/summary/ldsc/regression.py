@@ -14,9 +14,10 @@ from itertools import pairwise
 import numpy as np
 
 from herit.core.arrays import Index, Mask, Matrix, Vector
+from herit.core.collinear import independent_columns
 from herit.core.executor import Executor
 from herit.summary.ldsc.blocking import Blocking
-from herit.summary.solver import independent_columns, solve_free
+from herit.summary.solver import solve_free
 
 REWEIGHTINGS = 2
 FIRST_STEP_CHI2 = 30
