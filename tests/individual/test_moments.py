@@ -57,7 +57,7 @@ def test_pcgc_slopes_are_those_of_an_ascertained_pair():
     prevalence, y, risk, rho = 0.02, np.array([0.0, 1.0]), np.array([0.3, 0.8]), 0.004
     sampled = np.array([prevalence / (1 - prevalence), 1])  # controls, cases
     k = sampled[0] * risk / (1 - risk + sampled[0] * risk)
-    both = multivariate_normal([0, 0], [[1, rho], [rho, 1]], abseps=1e-12).cdf(norm.ppf(k))
+    both = multivariate_normal.cdf(norm.ppf(k), [0, 0], [[1, rho], [rho, 1]], abseps=1e-12)
     table = np.array([[1 - k.sum() + both, k[1] - both], [k[0] - both, both]])
     table *= np.outer(sampled, sampled)
     z = (y - risk[:, None]) / np.sqrt(risk * (1 - risk))[:, None]
