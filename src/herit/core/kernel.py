@@ -9,7 +9,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
-OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+FAST_MATH = {"reassoc", "contract", "nsz"}
 
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]
@@ -26,7 +26,7 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a serial function that releases the GIL. The executor gives it its threads."""
-    compiled = numba.njit(**OPTIONS)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=FAST_MATH)(function)
     with suppress(RuntimeError):  # no folder that Numba may cache in is writable
         compiled._cache = _QuickCache(function)
     return compiled

@@ -8,19 +8,40 @@ its cost follows the local density of SNPs, where a banded solver's would follow
 import numpy as np
 from numba import uint64
 
-from herit.core.arrays import Index, Matrix, Vector
+from herit.core.arrays import LANES, Index, Matrix, Vector
 from herit.core.kernel import kernel
+from herit.core.lanes import aligned, load, store, zeros
 
 
 @kernel
-def add_block(values: Vector, start: Index, first: Index, block: Matrix, origin: int) -> None:
-    """Add a dense symmetric block whose first row and column is `origin`."""
-    for k in range(len(block)):
-        i = origin + k
-        low = max(first[i], origin)
-        target, source = values[start[i] + low - first[i] : start[i + 1]], block[k, low - origin :]
-        for at in range(uint64(len(target))):
-            target[at] += source[at]
+def add_products(values: Vector, start: Index, first: Index, c: Matrix, origin: int) -> None:
+    """Add `C'C`, for some rows of `C` whose first column is number `origin`."""
+    height, width = c.shape
+    strips = -(-width // LANES)
+    # Each strip of columns is contiguous, and is not 0 in the rows from `top` to `bottom` alone.
+    laid, sums = aligned(np.zeros(LANES * (strips * height + 1))), np.empty(4 * LANES * strips)
+    top, bottom = np.full(strips, height), np.zeros(strips, np.int64)
+    for strip in range(strips):
+        for k in range(height):
+            source, target = c[k, LANES * strip :], laid[LANES * (strip * height + k) :]
+            filled = False
+            for lane in range(uint64(min(LANES, len(source)))):
+                target[lane] = source[lane]
+                filled |= source[lane] != 0
+            if filled:
+                top[strip], bottom[strip] = min(top[strip], k), k + 1
+    for i in range(0, width, 4):
+        own = i // LANES
+        for strip in range(own + 1):
+            low, high = max(top[own], top[strip]), min(bottom[own], bottom[strip])
+            left, right = LANES * (strip * height + low), LANES * (own * height + low) + i % LANES
+            four_products(laid, left, right, high - low, sums, LANES * strip, LANES * strips)
+        for row in range(origin + i, origin + min(i + 4, width)):
+            low = max(first[row], origin)
+            target = values[start[row] + low - first[row] : start[row + 1]]
+            source = sums[LANES * strips * (row - origin - i) + low - origin :]
+            for at in range(uint64(len(target))):
+                target[at] += source[at]
 
 
 @kernel
@@ -51,44 +72,24 @@ def descend(values: Vector, start: Index, first: Index, b: Vector, sweeps: int, 
 
 
 @kernel
-def solve_among(
-    values: Vector, start: Index, first: Index, chosen: Index, near: Index, ridge: float, x: Vector
+def four_products(
+    data: Vector, left: int, right: int, count: int, out: Vector, at: int, stride: int
 ) -> None:
-    """Solve the system of the `chosen` rows and columns in place: `x` comes as its right side.
+    """Rows 0 to 3 of `B'A`, written `stride` apart from `out[at]`. Most of the time goes here.
 
-    `near[r]` is the first of `chosen` that row `chosen[r]` reaches. `ridge` adds to the diagonal.
-    The Cholesky factor is found four rows at a time, which share each earlier row that is loaded.
+    `A` and `B` are `count` rows of `LANES` values, from `data[left]` and from `data[right]`.
     """
-    count = len(chosen)
-    at = np.zeros((count + 3) // 4 * 4 + 1, np.int64)
-    for r in range(len(at) - 1):
-        at[r + 1] = at[r] + (r | 3) + 1 - near[r & ~3]
-    factor, inverse = np.zeros(at[-1]), np.empty(count)
-    for top in range(0, count, 4):
-        low, stop = near[top], min(top + 4, count)
-        rows = factor[at[top] : at[top + 4]].reshape(4, -1)
-        for r in range(top, stop):
-            for c in range(near[r], r + 1):
-                rows[r - top, c - low] = values[start[chosen[r]] - first[chosen[r]] + chosen[c]]
-        for c in range(low, stop):
-            other, size = factor[at[c] + low - near[c & ~3] :], c - low
-            s0 = s1 = s2 = s3 = 0.0
-            for k in range(uint64(size)):
-                s0 += rows[0, k] * other[k]
-                s1 += rows[1, k] * other[k]
-                s2 += rows[2, k] * other[k]
-                s3 += rows[3, k] * other[k]
-            if c >= top:
-                pivot = other[size] + ridge - (s0, s1, s2, s3)[c - top]
-                inverse[c] = 1 / np.sqrt(max(pivot, ridge))
-                x[c] = (x[c] - _dot(other, x[low:], size)) * inverse[c]
-            for r, total in enumerate((s0, s1, s2, s3)):
-                rows[r, size] = (rows[r, size] - total) * inverse[c] if top + r > c else 0.0
-    for r in range(count - 1, -1, -1):
-        x[r] *= inverse[r]
-        row, before, own = factor[at[r] :], x[near[r & ~3] : r], x[r]
-        for c in range(uint64(len(before))):
-            before[c] -= own * row[c]
+    s0 = s1 = s2 = s3 = zeros(data)
+    for k in range(0, LANES * count, LANES):
+        a, b = load(data, left + k), uint64(right + k)
+        s0 += a * data[b]
+        s1 += a * data[b + uint64(1)]
+        s2 += a * data[b + uint64(2)]
+        s3 += a * data[b + uint64(3)]
+    store(out, at, s0)
+    store(out, at + stride, s1)
+    store(out, at + 2 * stride, s2)
+    store(out, at + 3 * stride, s3)
 
 
 @kernel

@@ -107,9 +107,9 @@ def _solve(thinned: Genotypes, near: Neighbours, snps: slice) -> Vector:
     values, b = np.zeros(start[-1]), np.zeros(len(first))
     lo, hi = np.maximum(near.lo[snps], snps.start), np.minimum(near.hi[snps], snps.stop)
     for tile in r2_tiles(thinned, np.arange(snps.start, snps.stop), lo, hi):
-        rows, origin = tile.r2.astype(np.float64), tile.snps.start - snps.start
-        skyline.add_block(values, start, first, rows.T @ rows, origin)
-        b[origin : origin + rows.shape[1]] += rows.sum(0)
+        origin = tile.snps.start - snps.start
+        skyline.add_products(values, start, first, tile.r2, origin)
+        b[origin : origin + tile.r2.shape[1]] += tile.r2.sum(0, np.float64)
     return nonnegative_solution(values, start, first, b)
 
 
@@ -121,16 +121,15 @@ def nonnegative_solution(values: Vector, start: Index, first: Index, b: Vector) 
     only the worst of each neighbourhood changes sides. Should that stall too, only the last one
     does, which is sure to end (Judice and Pires 1994).
     """
-    from herit.ld import skyline
+    from herit.ld import cholesky, skyline
 
+    solver = cholesky.Solver(values, start, first, RIDGE)
     w, product = np.zeros(len(b)), np.empty(len(b))
     skyline.descend(values, start, first, b, WARM_UP_SWEEPS, w)
     free, fewest, stalls = w > 0, len(b) + 1, 0
     while True:
         chosen = np.flatnonzero(free)
-        own, near = b[chosen], np.searchsorted(chosen, first[chosen])
-        skyline.solve_among(values, start, first, chosen, near, RIDGE, own)
-        w[:], w[chosen] = 0, own
+        w[:], w[chosen] = 0, solver.solve(chosen, b)
         skyline.multiply(values, start, first, w, product)
         wrong = np.flatnonzero(np.where(free, w < 0, product < b - GRADIENT_TOLERANCE))
         if not len(wrong):
