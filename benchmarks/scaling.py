@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks import measure
 from benchmarks.biobank import simulate
 from herit.core.executor import GB, Executor
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput
 from herit.formats.genotypes import open_genotypes
 from herit.individual import costs
@@ -24,7 +25,6 @@ from herit.individual.matrix_free.calls import Calls, pass_bytes
 from herit.individual.matrix_free.products import ImplicitGrms
 from herit.individual.settings import PhenotypeInput, RemlOptions
 from herit.workflows.greml import reml
-from herit.workflows.run import Run
 from herit.workflows.solvers import OVERHEAD_BYTES
 
 # People and SNPs at 1x.

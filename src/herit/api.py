@@ -2,6 +2,7 @@
 
 from herit.core.errors import InputError
 from herit.core.fit import Component, Fit, Results
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.core.tagging import Tagging
 from herit.formats.gwas.settings import GwasOptions
@@ -21,7 +22,6 @@ from herit.workflows.panel import thin, weights
 from herit.workflows.reference import open_tagging
 from herit.workflows.report import report as write_report
 from herit.workflows.rg import rg
-from herit.workflows.run import Run
 from herit.workflows.screen import screen
 from herit.workflows.simulate import simulate_genotypes, simulate_phenotypes
 from herit.workflows.study import study as run_study

@@ -9,6 +9,7 @@ import pytest
 from herit.core import cluster as dask_cluster
 from herit.core.errors import InputError
 from herit.core.executor import Executor
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.individual import scan, tiles
 from herit.individual.matrix_free import calls
@@ -16,7 +17,6 @@ from herit.individual.settings import PhenotypeInput, RemlOptions
 from herit.ld import r2
 from herit.workflows.greml import reml
 from herit.workflows.grms import grm
-from herit.workflows.run import Run
 from herit.workflows.study import study
 from herit.workflows.tagging import tagging
 

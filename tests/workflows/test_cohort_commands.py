@@ -4,6 +4,7 @@ import pytest
 
 from herit.core import packed
 from herit.core.executor import Executor
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput
 from herit.formats.gcta import write_grm
 from herit.formats.genotypes import open_genotypes
@@ -12,7 +13,6 @@ from herit.individual import pca as solver
 from herit.individual.cohort_settings import PcaOptions
 from herit.individual.grm import kinship
 from herit.workflows.cohort import pca
-from herit.workflows.run import Run
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.models.catalogue import MODELS
 from herit.summary.comparison import lin_concordance
 from herit.summary.screen import false_discovery_rates
-from herit.workflows.run import Run
 from herit.workflows.sumher import compare
 
 NESTED = [

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.individual.matrix_free import lanczos, probes
 from herit.individual.settings import MomentOptions, PhenotypeInput, RemlOptions
 from herit.workflows import cohort, greml, solvers
-from herit.workflows.run import Run
 
 SOLVERS = "exact", "stochastic"
 

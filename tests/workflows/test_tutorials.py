@@ -6,7 +6,6 @@ import shlex
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
 
 from herit.cli.main import application
 
@@ -56,7 +55,8 @@ def test_the_tutorial_on_genotypes(follow):
 
 
 def leaves(group, path=()):
-    for name, command in group.commands.items():
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
         if hasattr(command, "commands"):
             yield from leaves(command, (*path, name))
         else:
@@ -64,7 +64,7 @@ def leaves(group, path=()):
 
 
 def test_every_command_has_an_example_and_every_example_has_real_flags():
-    known = dict(leaves(get_command(application(None))))
+    known = dict(leaves(application()))
     examples = [line for page in PAGES for line in commands(page)]
     for command in known.values():
         own = re.findall(r"Example: herit (.*)", command.help)

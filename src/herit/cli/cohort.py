@@ -1,21 +1,17 @@
 """The commands that prepare a cohort, and the association scan."""
 
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import Annotated
 
 from herit.cli.options import Out, Seed
 from herit.core.fit import Results
-from herit.core.settings import GenotypeInput
+from herit.core.run import Run
+from herit.core.settings import Flag, GenotypeInput
 from herit.individual.cohort_settings import PcaOptions
 from herit.individual.settings import PhenotypeInput
 
-if TYPE_CHECKING:
-    from herit.workflows.run import Run
-
 StoredGrm = Annotated[
     str | None,
-    typer.Option(help="A GRM in GCTA's files, in place of genotypes.", metavar="PREFIX"),
+    Flag("A GRM in GCTA's files, in place of genotypes.", metavar="PREFIX"),
 ]
 
 
@@ -23,7 +19,7 @@ def pca(
     genotypes: GenotypeInput,
     options: PcaOptions,
     out: Out,
-    run: "Run",
+    run: Run,
     grm: StoredGrm = None,
     seed: Seed = 0,
 ) -> Results:
@@ -41,9 +37,9 @@ def pca(
 def unrelated(
     genotypes: GenotypeInput,
     out: Out,
-    run: "Run",
+    run: Run,
     grm: StoredGrm = None,
-    cutoff: Annotated[float, typer.Option(help="The highest relationship to leave.")] = 0.05,
+    cutoff: Annotated[float, Flag("The highest relationship to leave.")] = 0.05,
 ) -> Results:
     """Choose many people who are not related. Writes OUT.keep and OUT.remove.
 
@@ -54,7 +50,7 @@ def unrelated(
     return cohort.unrelated(genotypes, grm=grm, cutoff=cutoff, out=out, run=run)
 
 
-def gwas(genotypes: GenotypeInput, phenotypes: PhenotypeInput, out: Out, run: "Run") -> Results:
+def gwas(genotypes: GenotypeInput, phenotypes: PhenotypeInput, out: Out, run: Run) -> Results:
     """Regress each trait on each SNP. Writes OUT.TRAIT.gwas, which sumher reads as it is.
 
     Example: herit gwas --bfile cohort --pheno traits.txt --qcovar cohort.eigenvec --out scan

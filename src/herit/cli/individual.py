@@ -1,33 +1,27 @@
 """GRMs and the estimators on them, in the order of a workflow."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from herit.cli.options import Models, Out
+from herit.cli.options import Argument, Models, Out
 from herit.core.errors import InputError
 from herit.core.fit import Results
-from herit.core.settings import GenotypeInput, ModelOptions
+from herit.core.run import Run
+from herit.core.settings import Flag, GenotypeInput, ModelOptions
 from herit.individual.settings import GrmInput, MomentOptions, PhenotypeInput, RemlOptions
-
-if TYPE_CHECKING:
-    from herit.workflows.run import Run
 
 
 def grm(
     genotypes: GenotypeInput,
     options: ModelOptions,
     out: Out,
-    run: "Run",
-    model: Models = None,
-    merge: Annotated[bool, typer.Option("--merge", help="Join GRMs of separate SNPs.")] = False,
-    mgrm: Annotated[
-        str | None, typer.Option(help="For --merge: a list of GRMs.", metavar="PATH")
-    ] = None,
+    run: Run,
+    model: Models = (),
+    merge: Annotated[bool, Flag("Join GRMs of separate SNPs.")] = False,
+    mgrm: Annotated[str | None, Flag("For --merge: a list of GRMs.", metavar="PATH")] = None,
     parts: Annotated[
-        list[str] | None, typer.Argument(help="For --merge: GRMs, or lists of them. Takes @.")
-    ] = None,
+        tuple[str, ...], Argument("For --merge: GRMs, or lists of them. Takes @.")
+    ] = (),
 ) -> Results:
     """Make a model's GRMs, in GCTA's files. OUT.mgrm lists them.
 
@@ -38,16 +32,16 @@ def grm(
     from herit.workflows import grms
     from herit.workflows.grm_sources import refuse_snp_options
 
-    sources = [source for part in parts or () for source in part.split(",")]
+    sources = [source for part in parts for source in part.split(",")]
     sources += [mgrm] if mgrm else []
     if merge:
         numbered = any("@" in source for source in sources)
         others = replace(genotypes, chr=(), autosomes=None) if numbered else genotypes
-        refuse_snp_options(others, model or (), options, "the GRMs of --merge")
+        refuse_snp_options(others, model, options, "the GRMs of --merge")
         return grms.merge_grms(sources, genotypes, out=out, run=run)
     if sources:
         raise InputError(f"{sources[0]}: only --merge takes GRMs. Add it, or check the flags.")
-    return grms.grm(genotypes, model or (), options, out=out, run=run)
+    return grms.grm(genotypes, model, options, out=out, run=run)
 
 
 def reml(
@@ -57,8 +51,8 @@ def reml(
     phenotypes: PhenotypeInput,
     fitting: RemlOptions,
     out: Out,
-    run: "Run",
-    model: Models = None,
+    run: Run,
+    model: Models = (),
 ) -> Results:
     """Estimate h2 by GREML, from genotypes and a model or from stored GRMs.
 
@@ -67,7 +61,7 @@ def reml(
     from herit.workflows import greml
 
     return greml.reml(
-        phenotypes, genotypes, model or (), options, grms=grms, fitting=fitting, out=out, run=run
+        phenotypes, genotypes, model, options, grms=grms, fitting=fitting, out=out, run=run
     )
 
 
@@ -78,8 +72,8 @@ def he(
     phenotypes: PhenotypeInput,
     fitting: MomentOptions,
     out: Out,
-    run: "Run",
-    model: Models = None,
+    run: Run,
+    model: Models = (),
 ) -> Results:
     """Estimate h2 by Haseman-Elston regression, with the inputs of reml.
 
@@ -88,7 +82,7 @@ def he(
     from herit.workflows import greml
 
     return greml.he(
-        phenotypes, genotypes, model or (), options, grms=grms, fitting=fitting, out=out, run=run
+        phenotypes, genotypes, model, options, grms=grms, fitting=fitting, out=out, run=run
     )
 
 
@@ -99,8 +93,8 @@ def pcgc(
     phenotypes: PhenotypeInput,
     fitting: MomentOptions,
     out: Out,
-    run: "Run",
-    model: Models = None,
+    run: Run,
+    model: Models = (),
 ) -> Results:
     """Estimate the liability-scale h2 of a case-control study, by PCGC regression.
 
@@ -109,7 +103,7 @@ def pcgc(
     from herit.workflows import greml
 
     return greml.pcgc(
-        phenotypes, genotypes, model or (), options, grms=grms, fitting=fitting, out=out, run=run
+        phenotypes, genotypes, model, options, grms=grms, fitting=fitting, out=out, run=run
     )
 
 

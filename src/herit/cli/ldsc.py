@@ -1,29 +1,25 @@
 """The commands of LD score regression, in the order of a workflow."""
 
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import Annotated
 
 from herit.cli.options import Gwas, Models, Out
 from herit.core.errors import InputError
 from herit.core.fit import Results
-from herit.core.settings import GenotypeInput, ModelOptions
+from herit.core.run import Run
+from herit.core.settings import Flag, GenotypeInput, ModelOptions
 from herit.formats.gwas.settings import GwasOptions
 from herit.summary.ldsc.settings import LdscOptions, RgOptions, ScoreInput
-
-if TYPE_CHECKING:
-    from herit.workflows.run import Run
 
 
 def ldscore(
     genotypes: GenotypeInput,
     options: ModelOptions,
     out: Out,
-    run: "Run",
-    model: Models = None,
+    run: Run,
+    model: Models = (),
     print_snps: Annotated[
         str | None,
-        typer.Option(help="Write only these SNPs' scores. All SNPs still count.", metavar="PATH"),
+        Flag("Write only these SNPs' scores. All SNPs still count.", metavar="PATH"),
     ] = None,
 ) -> Results:
     """Compute LD scores, in LDSC's files. Writes OUT.l2.ldscore.gz, OUT.l2.M and OUT.l2.M_5_50.
@@ -42,7 +38,7 @@ def ldscore(
 
 
 def ldsc(
-    gwas: Gwas, scores: ScoreInput, options: LdscOptions, reading: GwasOptions, out: Out, run: "Run"
+    gwas: Gwas, scores: ScoreInput, options: LdscOptions, reading: GwasOptions, out: Out, run: Run
 ) -> Results:
     """Estimate h2, confounding and enrichments by LD score regression.
 
@@ -59,15 +55,13 @@ def rg(
     options: RgOptions,
     reading: GwasOptions,
     out: Out,
-    run: "Run",
+    run: Run,
     tagging: Annotated[
         str | None,
-        typer.Option(help="A tagging folder or LDAK file, in place of LD scores.", metavar="PATH"),
+        Flag("A tagging folder or LDAK file, in place of LD scores.", metavar="PATH"),
     ] = None,
-    model: Models = None,
-    alpha: Annotated[
-        float | None, typer.Option(help="The model's alpha, where the tagging holds it.")
-    ] = None,
+    model: Models = (),
+    alpha: Annotated[float | None, Flag("The model's alpha, where the tagging holds it.")] = None,
 ) -> Results:
     """Estimate the genetic correlation of every pair of traits.
 
@@ -75,14 +69,13 @@ def rg(
     """
     from herit.workflows import rg as workflow
 
-    models = model or ()
     return workflow.rg(
         gwas,
         scores,
         options,
         reading,
         tagging=tagging,
-        models=models,
+        models=model,
         alpha=alpha,
         out=out,
         run=run,

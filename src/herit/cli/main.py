@@ -4,53 +4,40 @@ import gc
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import Annotated
+from functools import partial
 
-import typer
+import click
 
 from herit.cli import cohort, individual, ldsc, report, study, summary, sumstats
-from herit.cli.options import Group, command
+from herit.cli.help import Group, Maker
+from herit.cli.options import command
 from herit.cli.screen import tell
 from herit.core.errors import InputError
 from herit.core.fit import Results
 from herit.core.version import VERSION
 from herit.models.catalogue import lookup
 
-PANELS: dict[str, Sequence[Callable[..., Results] | Group]] = {
-    "Summary statistics": (*summary.COMMANDS, *sumstats.COMMANDS),
-    "LD score regression": ldsc.COMMANDS,
-    "Genotypes and phenotypes": (*individual.COMMANDS, *cohort.COMMANDS),
-    "Simulation": study.COMMANDS,
-    "Results": report.COMMANDS,
-}
 
+def application() -> click.Group:
+    """The commands, in the order of a workflow."""
 
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"herit {VERSION}")
-        raise typer.Exit
+    def commands(*functions: Callable[..., Results]) -> dict[str, Maker]:
+        return {function.__name__: partial(command, function) for function in functions}
 
-
-def _herit(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_version)
-    ] = False,
-) -> None:
-    """SNP heritability from summary statistics or genotypes, under any heritability model."""
-
-
-def application(chosen: str | None) -> typer.Typer:
-    """The commands. Building flags takes time, so only the `chosen` command is built, if any."""
-    app = typer.Typer(
-        callback=_herit, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    about = "Simulate genomes, or traits on any genotypes."
+    simulate = partial(Group, "simulate", about, {"Commands": commands(*study.SIMULATE)})
+    group = Group(
+        "herit",
+        "SNP heritability from summary statistics or genotypes, under any heritability model.",
+        {
+            "Summary statistics": commands(*summary.COMMANDS, *sumstats.COMMANDS),
+            "LD score regression": commands(*ldsc.COMMANDS),
+            "Genotypes and phenotypes": commands(*individual.COMMANDS, *cohort.COMMANDS),
+            "Simulation": {"simulate": simulate, **commands(study.study)},
+            "Results": commands(*report.COMMANDS),
+        },
     )
-    entries = [(panel, function) for panel, functions in PANELS.items() for function in functions]
-    for panel, function in [e for e in entries if e[1].__name__ == chosen] or entries:
-        if isinstance(function, Group):
-            app.add_typer(function.application(), rich_help_panel=panel)
-        else:
-            app.command(rich_help_panel=panel)(command(function))
-    return app
+    return click.version_option(VERSION, message="herit %(version)s")(group)
 
 
 def repeat_model_flag(arguments: Sequence[str]) -> list[str]:
@@ -72,8 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input exits with status 2, and a fit that did not converge with 1."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        app = application(arguments[0] if arguments else None)
-        app(repeat_model_flag(arguments), prog_name="herit", obj=arguments)
+        application()(repeat_model_flag(arguments), prog_name="herit", obj=arguments)
     except InputError as error:
         tell(f"error: {error}")
         sys.exit(2)

@@ -1,54 +1,52 @@
 """Turns a function over settings into a command.
 
-A parameter whose type is a `Settings` class becomes one flag per field, and `run` becomes
-the `RESOURCES`. The function returns `Results`, which are printed.
+A parameter whose type is a `Settings` class becomes one flag per field, `run` becomes the
+`RESOURCES`, and any other is annotated with its `Flag` or `Argument`. The function returns
+`Results`, which are printed.
 """
 
 import inspect
 import os
-from collections.abc import Callable
-from dataclasses import fields
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-import typer
+import click
 
+from herit.cli.help import Command, Option
 from herit.cli.screen import progress_bars, show
 from herit.core.errors import InputError
 from herit.core.fit import Results
-from herit.core.settings import Settings
+from herit.core.run import Run
+from herit.core.settings import Flag, Settings
 
-Out = Annotated[str, typer.Option(help="Prefix of the output files.", metavar="PREFIX")]
-Models = Annotated[
-    list[str] | None,
-    typer.Option("--model", help="One or more heritability models. See `herit models`."),
-]
-Gwas = Annotated[list[str], typer.Argument(help="Summary statistics, one file per trait.")]
-Seed = Annotated[int, typer.Option(help="Seed of the random numbers.", min=0)]
 
-Threads = Annotated[
-    int | None,
-    typer.Option(help="Default: the cores that may be used.", min=1, rich_help_panel="Resources"),
-]
-Memory = Annotated[
-    float | None,
-    typer.Option(help="GB to plan for. Default: all there is.", rich_help_panel="Resources"),
-]
-Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        help="A Dask scheduler to send large work to.",
-        metavar="ADDRESS",
-        rich_help_panel="Resources",
-    ),
-]
-RESOURCES = {"threads": Threads, "memory": Memory, "scheduler": Scheduler}
+@dataclass(frozen=True)
+class Argument:
+    """A parameter that is given by its place."""
+
+    help: str
+
+
+Out = Annotated[str, Flag("Prefix of the output files.", metavar="PREFIX")]
+Models = Annotated[tuple[str, ...], Flag("One or more heritability models. See `herit models`.")]
+Gwas = Annotated[tuple[str, ...], Argument("Summary statistics, one file per trait.")]
+Seed = Annotated[int, Flag("Seed of the random numbers.", low=0)]
+RESOURCES = {
+    "threads": (int, Flag("Default: the cores that may be used.", low=1)),
+    "memory": (float, Flag("GB to plan for. Default: all there is.")),
+    "scheduler": (str, Flag("A Dask scheduler to send large work to.", metavar="ADDRESS")),
+}
 THREAD_VARIABLES = ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+REQUIRED = inspect.Parameter.empty
+INTERRUPTED = 130
 
 
-def command(function: Callable[..., Results]) -> Callable[..., None]:
-    """The function as Typer needs it. Its `run` parameter needs no type."""
+def command(function: Callable[..., Results]) -> Command:
+    """The command of the function's name."""
     parameters = inspect.signature(function).parameters
     groups = {
         name: parameter.annotation
@@ -56,67 +54,69 @@ def command(function: Callable[..., Results]) -> Callable[..., None]:
         if isinstance(parameter.annotation, type) and issubclass(parameter.annotation, Settings)
     }
 
-    def wrapper(context: typer.Context, **flags: Any) -> None:
+    @click.pass_obj
+    def call(typed: list[str], /, **flags: Any) -> None:
         threads, memory, scheduler = map(flags.pop, RESOURCES)
         if threads is not None:  # these libraries fix their pools when they are imported
             os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
-        from herit.workflows.run import Run
-
         settings = {name: _settings(group, flags) for name, group in groups.items()}
-        with progress_bars() as progress:
-            run = Run(threads, memory, progress, tuple(context.obj or ()), scheduler)
-            results = function(**flags, **settings, run=run)
+        try:
+            with progress_bars() as progress:
+                run = Run(threads, memory, progress, tuple(typed), scheduler)
+                results = function(**flags, **settings, run=run)
+        except KeyboardInterrupt:  # Click would exit with 1, which says that a fit failed
+            sys.exit(INTERRUPTED)
         show(results)
-        if not results.converged:
-            raise typer.Exit(1)
+        sys.exit(0 if results.converged else 1)
 
-    flat = [_parameter("context", typer.Context)]
-    for name, parameter in parameters.items():
-        if name in groups:
-            flat += _flags(groups[name])
-        elif name != "run":
-            flat.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
-    flat += [_parameter(name, kind, None) for name, kind in RESOURCES.items()]
-    wrapper.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    wrapper.__name__, wrapper.__doc__ = function.__name__, function.__doc__
-    return wrapper
+    own = [
+        _own(parameter) for name, parameter in parameters.items() if name not in (*groups, "run")
+    ]
+    shared = [option for group in groups.values() for option in _flags(group)]
+    resources = [_option(name, *entry, None, "Resources") for name, entry in RESOURCES.items()]
+    # `\b` keeps an example on one line, so that it can be copied.
+    about = (inspect.getdoc(function) or "").replace("\n\nExample:", "\n\n\b\nExample:")
+    return Command(function.__name__, callback=call, params=[*own, *shared, *resources], help=about)
 
 
-class Group:
-    """Commands under one name, as in `herit simulate genotypes`."""
-
-    def __init__(self, name: str, summary: str, *functions: Callable[..., Results]) -> None:
-        self.__name__, self.summary, self.functions = name, summary, functions
-
-    def application(self) -> typer.Typer:
-        app = typer.Typer(name=self.__name__, help=self.summary, no_args_is_help=True)
-        for function in self.functions:
-            app.command()(command(function))
-        return app
+def _own(parameter: inspect.Parameter) -> click.Parameter:
+    kind, about = get_args(parameter.annotation)
+    if isinstance(about, Flag):
+        return _option(parameter.name, kind, about, parameter.default, Settings.TITLE)
+    count, required = -1 if get_origin(kind) is tuple else 1, parameter.default is REQUIRED
+    return click.Argument([parameter.name], required, about.help, nargs=count)
 
 
-def _parameter(name: str, kind: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
-
-
-def _flags(group: Any) -> list[inspect.Parameter]:
+def _flags(group: Any) -> Iterator[Option]:
+    """Each field's flag. The group checks the values itself, for Python callers too."""
     defaults = {field.name: field.default for field in fields(group)}
-    found = []
     for name, (kind, spelling, flag) in group.flags().items():
-        default, metavar = defaults[name], None
+        metavar = None
         if get_origin(kind) is tuple:
-            metavar = "PATH" if flag.file else "A,B,..."
-            kind, default = list[str] | None, None
+            kind, metavar = tuple[str, ...], "PATH" if flag.file else "A,B,..."
         elif get_origin(kind) is Literal:
             kind, metavar = str, "|".join(get_args(kind))
         elif Path in get_args(kind):
-            kind, metavar = str | None, "PATH"
-        option = typer.Option(
-            spelling, help=flag.help, metavar=metavar, rich_help_panel=group.TITLE
-        )
-        found.append(_parameter(name, Annotated[kind, option], default))
-    return found
+            kind, metavar = str, "PATH"
+        shown = Flag(flag.help, spelling, metavar=metavar)
+        yield _option(name, kind, shown, defaults[name], group.TITLE)
+
+
+def _option(name: str, kind: Any, flag: Flag, default: Any, section: str) -> Option:
+    single = (get_args(kind) or [kind])[0]
+    presence = {"required": True} if default is REQUIRED else {"default": default}
+    option = Option(
+        [name, flag.name or "--" + name.replace("_", "-")],
+        type=click.IntRange(int(flag.low)) if single is int and flag.low >= 0 else single,
+        is_flag=single is bool or None,
+        multiple=get_origin(kind) is tuple,
+        metavar=flag.metavar,
+        help=flag.help,
+        show_default=bool(default),
+        **presence,
+    )
+    option.section = section
+    return option
 
 
 def _settings(group: Any, flags: dict[str, Any]) -> Settings:
@@ -131,7 +131,7 @@ def _settings(group: Any, flags: dict[str, Any]) -> Settings:
     return group(**values)
 
 
-def _several(kind: Any, spelling: str, texts: list[str]) -> tuple[Any, ...]:
+def _several(kind: Any, spelling: str, texts: tuple[str, ...]) -> tuple[Any, ...]:
     if Path in get_args(kind):
         return tuple(
             p for text in texts for p in ([text] if Path(text).exists() else text.split(","))

@@ -1,24 +1,19 @@
 """The command that turns saved results into a page."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from herit.cli.options import Out
+from herit.cli.options import Argument, Out
 from herit.core.fit import Results
-
-if TYPE_CHECKING:
-    from herit.workflows.run import Run
+from herit.core.run import Run
+from herit.core.settings import Flag
 
 
 def report(
-    results: Annotated[list[str], typer.Argument(help="The .json files of any commands.")],
+    results: Annotated[tuple[str, ...], Argument("The .json files of any commands.")],
     out: Out,
-    run: "Run",
-    plots: Annotated[
-        str | None, typer.Option(help="Also save each plot as a file.", metavar="svg|pdf")
-    ] = None,
-    title: Annotated[str | None, typer.Option(help="Default: the name in --out.")] = None,
+    run: Run,
+    plots: Annotated[str | None, Flag("Also save each plot as a file.", metavar="svg|pdf")] = None,
+    title: Annotated[str | None, Flag("Default: the name in --out.")] = None,
 ) -> Results:
     """Make one page of answers, plots and sources from saved results. Writes OUT.html.
 

@@ -1,20 +1,16 @@
 """The commands that simulate."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from herit.cli.options import Group, Out, Seed
+from herit.cli.options import Argument, Out, Seed
 from herit.core.errors import InputError
 from herit.core.fit import Results
-from herit.core.settings import GenotypeInput
+from herit.core.run import Run
+from herit.core.settings import Flag, GenotypeInput
 from herit.study.settings import GenomeOptions, TraitOptions
 
-if TYPE_CHECKING:
-    from herit.workflows.run import Run
 
-
-def genotypes(out: Out, options: GenomeOptions, run: "Run", seed: Seed = 1) -> Results:
+def genotypes(out: Out, options: GenomeOptions, run: Run, seed: Seed = 1) -> Results:
     """Simulate genomes: sequence, array and imputed PLINK files, with annotations.
 
     Example: herit simulate genotypes --people 2000 --structure some --families 100 --out sim
@@ -28,8 +24,8 @@ def phenotypes(
     out: Out,
     genotypes: GenotypeInput,
     options: TraitOptions,
-    run: "Run",
-    replicates: Annotated[int, typer.Option(help="How many traits.", min=1)] = 1,
+    run: Run,
+    replicates: Annotated[int, Flag("How many traits.", low=1)] = 1,
     seed: Seed = 1,
 ) -> Results:
     """Simulate traits on any genotypes. Writes OUT.pheno, a column per replicate, and the truth.
@@ -44,33 +40,30 @@ def phenotypes(
 
 
 def study(
-    source: Annotated[
+    study: Annotated[
         str,
-        typer.Argument(
-            help="A TOML file, or a packaged study: estimators, models.", metavar="STUDY"
-        ),
+        Argument("A TOML file, or a packaged study: estimators, models."),
     ],
     out: Out,
-    run: "Run",
-    quick: Annotated[bool, typer.Option("--quick", help="The same as --size quick.")] = False,
-    size: Annotated[str | None, typer.Option(help="One of the study's sizes, as paper.")] = None,
-    grid: Annotated[list[str] | None, typer.Option(help="Run only this grid. Repeats.")] = None,
-    replicates: Annotated[int | None, typer.Option(help="For every grid.", min=1)] = None,
-    seed: Annotated[int | None, typer.Option(help="In place of the study's own.", min=0)] = None,
+    run: Run,
+    quick: Annotated[bool, Flag("The same as --size quick.")] = False,
+    size: Annotated[str | None, Flag("One of the study's sizes, as paper.")] = None,
+    grid: Annotated[tuple[str, ...], Flag("Run only this grid. Repeats.")] = (),
+    replicates: Annotated[int | None, Flag("For every grid.", low=1)] = None,
+    seed: Annotated[int | None, Flag("In place of the study's own.", low=0)] = None,
 ) -> Results:
     """Measure each method's bias over simulated traits. Run it again to resume.
 
     Example: herit study estimators --quick --out bias
     """
-    from herit.workflows.study import study
+    from herit.workflows import study as workflow
 
     if quick and size not in (None, "quick"):
         raise InputError("--quick and --size were both given. Keep one.")
     size = "quick" if quick else size
-    return study(
-        source, out=out, size=size, grids=grid or (), replicates=replicates, seed=seed, run=run
+    return workflow.study(
+        study, out=out, size=size, grids=grid, replicates=replicates, seed=seed, run=run
     )
 
 
-SIMULATE = Group("simulate", "Simulate genomes, or traits on any genotypes.", genotypes, phenotypes)
-COMMANDS = (SIMULATE, study)
+SIMULATE = (genotypes, phenotypes)

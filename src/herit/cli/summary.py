@@ -2,29 +2,25 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from herit.cli.options import Gwas, Models, Out, Seed
 from herit.core.errors import InputError
 from herit.core.fit import Results
-from herit.core.settings import GenotypeInput, ModelOptions
+from herit.core.run import Run
+from herit.core.settings import Flag, GenotypeInput, ModelOptions
 from herit.formats.gwas.settings import GwasOptions
 from herit.summary.ldsc.settings import ScoreInput
 from herit.summary.settings import RegressionOptions, SumHerOptions, ThinOptions
 
 if TYPE_CHECKING:
     from herit.workflows.regressions import Reference
-    from herit.workflows.run import Run
 
 TaggingPath = Annotated[
     str | None,
-    typer.Option(
-        "--tagging", help="A folder from `herit tagging`, or LDAK's .tagging file.", metavar="PATH"
-    ),
+    Flag("A folder from `herit tagging`, or LDAK's .tagging file.", metavar="PATH"),
 ]
 
 
-def demo(out: Out, run: "Run", seed: Seed = 1) -> Results:
+def demo(out: Out, run: Run, seed: Seed = 1) -> Results:
     """Simulate a panel and GWAS under a known model, and rank the models on them.
 
     Example: herit demo --out demo
@@ -34,7 +30,7 @@ def demo(out: Out, run: "Run", seed: Seed = 1) -> Results:
     return demo(out, seed=seed, run=run)
 
 
-def models(run: "Run") -> Results:
+def models(run: Run) -> Results:
     """List the heritability models, with formula, needs and source.
 
     Example: herit models
@@ -53,9 +49,9 @@ def compare(
     gwas_options: GwasOptions,
     regression: RegressionOptions,
     options: SumHerOptions,
-    run: "Run",
+    run: Run,
     tagging: TaggingPath = None,
-    models: Models = None,
+    model: Models = (),
 ) -> Results:
     """Fit every model that the inputs allow, and rank them by logl, AIC and prediction.
 
@@ -66,7 +62,7 @@ def compare(
     return compare(
         gwas,
         _reference(genotypes, scores, tagging, run),
-        models or (),
+        model,
         model_options=model_options,
         gwas_options=gwas_options,
         regression=regression,
@@ -85,12 +81,10 @@ def sumher(
     gwas_options: GwasOptions,
     regression: RegressionOptions,
     options: SumHerOptions,
-    run: "Run",
+    run: Run,
     tagging: TaggingPath = None,
-    models: Models = None,
-    per_snp: Annotated[
-        bool, typer.Option("--per-snp", help="Write each SNP's expected h2. Needs the panel.")
-    ] = False,
+    model: Models = (),
+    per_snp: Annotated[bool, Flag("Write each SNP's expected h2. Needs the panel.")] = False,
 ) -> Results:
     """Estimate h2, confounding, enrichments and alpha from summary statistics.
 
@@ -103,7 +97,7 @@ def sumher(
     return sumher(
         gwas,
         _reference(GenotypeInput() if per_snp and tagging else genotypes, scores, tagging, run),
-        models or (),
+        model,
         model_options=model_options,
         gwas_options=gwas_options,
         regression=regression,
@@ -117,7 +111,7 @@ def sumher(
 def screen(
     gwas: Gwas,
     candidates: Annotated[
-        list[str], typer.Option(help="Annotations to test, as for --annot.", metavar="PATH")
+        tuple[str, ...], Flag("Annotations to test, as for --annot.", metavar="PATH")
     ],
     out: Out,
     genotypes: GenotypeInput,
@@ -125,8 +119,8 @@ def screen(
     gwas_options: GwasOptions,
     regression: RegressionOptions,
     options: SumHerOptions,
-    run: "Run",
-    models: Models = None,
+    run: Run,
+    model: Models = (),
 ) -> Results:
     """Add each candidate annotation in turn to a base model, and test it.
 
@@ -137,7 +131,7 @@ def screen(
     return screen(
         gwas,
         genotypes,
-        models or (),
+        model,
         candidates,
         model_options=model_options,
         gwas_options=gwas_options,
@@ -153,11 +147,9 @@ def tagging(
     genotypes: GenotypeInput,
     model_options: ModelOptions,
     regression: RegressionOptions,
-    run: "Run",
-    models: Models = None,
-    export_ldak: Annotated[
-        bool, typer.Option("--export-ldak", help="Also write OUT.MODEL.tagging, which LDAK reads.")
-    ] = False,
+    run: Run,
+    model: Models = (),
+    export_ldak: Annotated[bool, Flag("Also write OUT.MODEL.tagging, which LDAK reads.")] = False,
 ) -> Results:
     """Make one pass over LD for any number of models. Writes the folder OUT.tagging.
 
@@ -167,7 +159,7 @@ def tagging(
 
     return tagging(
         genotypes,
-        models or (),
+        model,
         model_options,
         regression,
         export_ldak=export_ldak,
@@ -176,7 +168,7 @@ def tagging(
     )
 
 
-def thin(genotypes: GenotypeInput, options: ThinOptions, out: Out, run: "Run") -> Results:
+def thin(genotypes: GenotypeInput, options: ThinOptions, out: Out, run: Run) -> Results:
     """Drop SNPs until no near pair is in high LD. Writes OUT.thin.
 
     Example: herit thin --bfile panel --out panel
@@ -189,9 +181,9 @@ def thin(genotypes: GenotypeInput, options: ThinOptions, out: Out, run: "Run") -
 def weights(
     genotypes: GenotypeInput,
     out: Out,
-    run: "Run",
+    run: Run,
     weight_snps: Annotated[
-        str | None, typer.Option(help="Weight only the SNPs in this list.", metavar="PATH")
+        str | None, Flag("Weight only the SNPs in this list.", metavar="PATH")
     ] = None,
 ) -> Results:
     """Compute LDAK weights. Writes OUT.weights.
@@ -204,7 +196,7 @@ def weights(
 
 
 def _reference(
-    genotypes: GenotypeInput, scores: ScoreInput, tagging: str | None, run: "Run"
+    genotypes: GenotypeInput, scores: ScoreInput, tagging: str | None, run: Run
 ) -> "Reference":
     """The one source of LD that the flags name. Of a panel's filters, `--chr` suits any."""
     if genotypes.given() == ["chr"] and (scores.given() or tagging):

@@ -1,25 +1,22 @@
 """The command that cleans a GWAS file."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from herit.cli.options import Out
+from herit.cli.options import Argument, Out
 from herit.core.fit import Results
+from herit.core.run import Run
+from herit.core.settings import Flag
 from herit.formats.gwas.settings import GwasOptions
-
-if TYPE_CHECKING:
-    from herit.workflows.run import Run
 
 
 def sumstats(
-    gwas: Annotated[str, typer.Argument(help="Summary statistics, in any layout.")],
+    gwas: Annotated[str, Argument("Summary statistics, in any layout.")],
     options: GwasOptions,
     out: Out,
-    run: "Run",
+    run: Run,
     merge_alleles: Annotated[
         str | None,
-        typer.Option(help="Keep only these SNPs: a list (SNP A1 A2) or a .bim.", metavar="PATH"),
+        Flag("Keep only these SNPs: a list (SNP A1 A2) or a .bim.", metavar="PATH"),
     ] = None,
 ) -> Results:
     """Check a GWAS file. Writes LDSC's OUT.sumstats.gz, and the dropped rows with their reasons.

@@ -4,6 +4,7 @@ Modules named `settings` import nothing heavy, so that `--help` is quick.
 """
 
 from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
@@ -17,6 +18,7 @@ class Flag:
     """How a setting shows on the command line, and the range that its numbers must lie in.
 
     `name` replaces the field's name. `file` marks an input, which no output may overwrite.
+    `metavar` stands for the value in `--help`.
     """
 
     help: str
@@ -24,6 +26,7 @@ class Flag:
     file: bool = False
     low: float = float("-inf")
     high: float = float("inf")
+    metavar: str | None = None
 
 
 class Settings:
@@ -32,6 +35,7 @@ class Settings:
     TITLE = "Options"  # the heading of these flags in `--help`
 
     @classmethod
+    @cache
     def flags(cls) -> dict[str, tuple[Any, str, Flag]]:
         """Each field's type, its spelling on the command line, and its `Flag`."""
         found = {}

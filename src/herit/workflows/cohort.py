@@ -11,6 +11,7 @@ from herit.core.errors import InputError, counted, examples
 from herit.core.executor import Executor
 from herit.core.fit import Results, Row
 from herit.core.grm import Grm
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location
 from herit.core.window import Window
 from herit.formats.filters import kept_people
@@ -29,7 +30,7 @@ from herit.individual.pca import (
 )
 from herit.individual.tiles import unrelated_in_tiles
 from herit.ld.thinning import thin
-from herit.workflows.run import Run, prepare_output
+from herit.workflows.steps import prepare_output
 
 PRUNE_KB = 1000
 # A GRM's cost per call grows with the people. Some 25 passes cost the same at about this many.

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from herit.core.fit import Fit, Results, Row
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats.gwas.reader import trait_names
 from herit.formats.output import output_path
@@ -21,8 +22,8 @@ from herit.workflows import panel
 from herit.workflows.greml import reml
 from herit.workflows.gwas import gwas
 from herit.workflows.report import PAGE, with_page
-from herit.workflows.run import Run, finish, prepare_output
 from herit.workflows.simulate import PHENO, simulate_phenotypes
+from herit.workflows.steps import finish, prepare_output
 from herit.workflows.sumher import compare
 
 GENOMES = GenomeOptions(

@@ -9,6 +9,7 @@ from herit.core.arrays import Index
 from herit.core.errors import InputError, counted
 from herit.core.fit import Results
 from herit.core.grm import Grm
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats.output import output_path
 from herit.individual import moments, relatives
@@ -24,8 +25,8 @@ from herit.report.hsq import write_hsq
 from herit.workflows.grm_jobs import Estimator, Job
 from herit.workflows.grm_sources import FromGenotypes, GrmSource, open_source
 from herit.workflows.grms import file_endings
-from herit.workflows.run import Run, finish, prepare_output, settings_in_force
 from herit.workflows.solvers import Chooser, ranks_fits
+from herit.workflows.steps import finish, prepare_output, settings_in_force
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from herit.core.errors import InputError, counted
 from herit.core.fit import Results, Row
 from herit.core.grm import Grm
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats import gcta
 from herit.formats.chromosomes import chromosome_files, chromosomes_on_disk
@@ -18,7 +19,7 @@ from herit.formats.output import output_path
 from herit.individual import merge as merging
 from herit.individual.grm import require_grm_memory
 from herit.workflows.grm_sources import FromGenotypes
-from herit.workflows.run import Run, prepare_output
+from herit.workflows.steps import prepare_output
 
 MGRM = ".mgrm"
 

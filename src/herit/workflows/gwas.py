@@ -14,6 +14,7 @@ from herit.core.errors import counted
 from herit.core.executor import Executor
 from herit.core.fit import Results, Row
 from herit.core.genotypes import Genotypes
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location
 from herit.formats import association
 from herit.formats.genotypes import open_genotypes
@@ -22,7 +23,7 @@ from herit.individual.scan import Scanner
 from herit.individual.settings import PhenotypeInput
 from herit.individual.student import log10_p
 from herit.individual.traits import Phenotypes, read_phenotypes
-from herit.workflows.run import Run, prepare_output
+from herit.workflows.steps import prepare_output
 
 GENOME_WIDE = 5e-8
 WORTH_SELECTING = 0.8  # with a smaller share of the people usable, leaving the rest out saves time

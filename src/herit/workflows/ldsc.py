@@ -9,6 +9,7 @@ import polars as pl
 
 from herit.core.errors import InputError, counted
 from herit.core.fit import Results, Row
+from herit.core.run import Run
 from herit.core.settings import Location
 from herit.formats.chromosomes import parse_chromosomes
 from herit.formats.gwas.reader import read_gwas_files
@@ -21,7 +22,7 @@ from herit.summary.ldsc.scores import LdScores, load_scores
 from herit.summary.ldsc.settings import LdscOptions, ScoreInput
 from herit.summary.matching import match_snps
 from herit.summary.regression import regression_of
-from herit.workflows.run import Run, finish, prepare_output, settings_in_force
+from herit.workflows.steps import finish, prepare_output, settings_in_force
 
 RESULTS = ".results"
 

@@ -11,6 +11,7 @@ from herit.core.arrays import Mask, Vector
 from herit.core.errors import InputError, counted
 from herit.core.fit import Results, Row
 from herit.core.genotypes import Genotypes
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats import ldscore as files
 from herit.formats.genes import is_gmt
@@ -19,7 +20,7 @@ from herit.formats.intervals import is_bed
 from herit.formats.lists import snps_in_list
 from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
 from herit.summary.ldsc.computing import ScorePlan
-from herit.workflows.run import Run, prepare_output
+from herit.workflows.steps import prepare_output
 
 SUFFIXES = (files.SCORES + ".gz", files.COUNTS, files.COMMON_COUNTS)
 OVERLAP_SUFFIXES = (files.ANNOTATIONS + ".gz", files.FREQUENCIES)

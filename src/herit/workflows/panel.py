@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from herit.core.fit import Results
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions, WindowOptions
 from herit.core.window import chosen_window
 from herit.formats.genotypes import open_genotypes
@@ -12,7 +13,7 @@ from herit.formats.output import output_path, write_frame
 from herit.ld import thinning
 from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
 from herit.summary.settings import ThinOptions
-from herit.workflows.run import Run, prepare_output
+from herit.workflows.steps import prepare_output
 
 
 @dataclass(frozen=True, kw_only=True)

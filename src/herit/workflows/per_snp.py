@@ -9,13 +9,13 @@ import polars as pl
 from herit.core.design import Design
 from herit.core.errors import InputError
 from herit.core.executor import spans
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.core.tagging import Tagging
 from herit.models.facts import SnpFacts
 from herit.summary.sumher import SumHerFit
 from herit.summary.tagging import fingerprint
 from herit.workflows.regressions import Prepared
-from herit.workflows.run import Run
 from herit.workflows.tagging import panel_facts
 
 SNPS_AT_ONCE = 2**14

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from herit.core.errors import InputError
+from herit.core.run import Run
 from herit.core.settings import Location
 from herit.core.tagging import Tagging
 from herit.formats.chromosomes import parse_chromosomes
 from herit.formats.tagging_folder import SUFFIX, read_tagging
 from herit.summary.ldsc.settings import ScoreInput
-from herit.workflows.run import Run
 
 
 def open_tagging(

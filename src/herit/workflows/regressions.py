@@ -13,6 +13,7 @@ import numpy as np
 from herit.core.design import Family
 from herit.core.errors import InputError
 from herit.core.genotypes import Genotypes
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions, Settings
 from herit.core.sumstats import SumStats
 from herit.core.tagging import Tagging
@@ -34,7 +35,7 @@ from herit.summary.regression import (
 )
 from herit.summary.settings import RegressionOptions, SumHerOptions
 from herit.workflows.reference import open_tagging
-from herit.workflows.run import Run, prepare_output, settings_in_force
+from herit.workflows.steps import prepare_output, settings_in_force
 
 if TYPE_CHECKING:
     from herit.models.facts import SnpFacts

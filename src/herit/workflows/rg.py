@@ -10,6 +10,7 @@ from herit.core.design import Design, Family
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor
 from herit.core.fit import Results, Row
+from herit.core.run import Run
 from herit.core.settings import Location
 from herit.core.tagging import Tagging
 from herit.formats.chromosomes import parse_chromosomes
@@ -29,7 +30,7 @@ from herit.summary.settings import SumHerOptions
 from herit.summary.sumher import fit_models
 from herit.workflows.ldsc import fixed_intercepts
 from herit.workflows.reference import open_tagging
-from herit.workflows.run import Run, finish, prepare_output, settings_in_force
+from herit.workflows.steps import finish, prepare_output, settings_in_force
 
 
 def rg(

@@ -7,6 +7,7 @@ from functools import partial
 from herit.core.design import Family
 from herit.core.errors import InputError, counted, examples
 from herit.core.fit import Results, Row
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.core.tagging import Tagging
 from herit.formats.gwas.settings import GwasOptions
@@ -18,7 +19,7 @@ from herit.report.terminal import with_se
 from herit.summary.screen import CandidateTest, screen_trait, with_candidates
 from herit.summary.settings import RegressionOptions, SumHerOptions
 from herit.workflows.regressions import Request
-from herit.workflows.run import Run, finish, prepare_output
+from herit.workflows.steps import finish, prepare_output
 
 MOST_SHOWN = 15
 

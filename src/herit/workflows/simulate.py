@@ -11,6 +11,7 @@ from herit.core.errors import InputError
 from herit.core.executor import spans
 from herit.core.fit import Results, Row
 from herit.core.genotypes import Genotypes
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location
 from herit.formats.genotypes import open_genotypes
 from herit.formats.output import output_path, write_frame, write_frames, write_rows
@@ -18,7 +19,7 @@ from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
 from herit.report.files import write_json
 from herit.study.settings import GenomeOptions, TraitOptions
 from herit.study.traits import TraitModel, Traits
-from herit.workflows.run import Run, prepare_output, settings_in_force
+from herit.workflows.steps import prepare_output, settings_in_force
 
 PHENO, TRUTH, EFFECTS = ".pheno", ".truth.tsv", ".effects.tsv.gz"
 GENOTYPES_JSON, PHENOTYPES_JSON = ".genotypes.json", ".phenotypes.json"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from herit.core.errors import InputError, counted
 from herit.core.fit import Results, Row
+from herit.core.run import Run
 from herit.core.settings import Location
 from herit.formats.output import output_path, write_rows
 from herit.report.files import write_json
@@ -14,7 +15,7 @@ from herit.study import summaries
 from herit.study.plan import OwnGenotypes, Study, read_study
 from herit.workflows.grms import file_endings
 from herit.workflows.report import PAGE, with_page
-from herit.workflows.run import Run, prepare_output, settings_in_force
+from herit.workflows.steps import prepare_output, settings_in_force
 
 PACKAGED = Path(summaries.__file__).with_name("packaged")
 TABLES = {

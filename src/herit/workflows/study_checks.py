@@ -6,6 +6,7 @@ from pathlib import Path
 
 from herit.core.errors import counted
 from herit.core.fit import Results, Row
+from herit.core.run import Run
 from herit.core.settings import Location
 from herit.formats.output import output_path, write_rows
 from herit.report.files import write_json
@@ -13,7 +14,6 @@ from herit.report.terminal import with_se
 from herit.study.checks.runner import CheckRunner
 from herit.study.checks.tables import check_rows
 from herit.study.plan import Study
-from herit.workflows.run import Run
 
 MC_SE = "_mc_se"
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from herit.core.design import Family
 from herit.core.fit import Results, Row, fit_row
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.core.tagging import Tagging
 from herit.formats.gwas.settings import GwasOptions
@@ -23,7 +24,7 @@ from herit.summary.settings import RegressionOptions, SumHerOptions
 from herit.summary.sumher import ModelFits, SumHerFit, fit_models
 from herit.workflows.regressions import Prepared, Reference, Request
 from herit.workflows.report import PAGE, with_page
-from herit.workflows.run import Run, finish
+from herit.workflows.steps import finish
 
 if TYPE_CHECKING:
     from herit.models.facts import SnpFacts

@@ -7,6 +7,7 @@ import polars as pl
 
 from herit.core.errors import InputError, counted
 from herit.core.fit import Results, Row
+from herit.core.run import Run
 from herit.core.settings import Location
 from herit.core.sumstats import SumStats, count_reasons
 from herit.formats.gwas.filters import Ledger
@@ -16,7 +17,7 @@ from herit.formats.gwas.snp_list import read_snp_list
 from herit.formats.gwas.writer import shares_its_id, with_names, write_sumstats
 from herit.formats.output import atomic, output_path, write_frame
 from herit.summary.matching import REASONS, match_snps
-from herit.workflows.run import Run, prepare_output, settings_in_force
+from herit.workflows.steps import prepare_output, settings_in_force
 
 SUFFIXES = (".sumstats.gz", ".dropped.tsv.gz", ".sumstats.log")
 MEDIAN_CHI2 = 0.454936  # of one degree of freedom

@@ -9,6 +9,7 @@ import numpy as np
 from herit.core.design import Family
 from herit.core.errors import InputError
 from herit.core.fit import Results, Row
+from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.core.tagging import Tagging, TaggingHeader
 from herit.core.version import VERSION
@@ -30,7 +31,7 @@ from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
 from herit.summary.regression import exclusions
 from herit.summary.settings import RegressionOptions
 from herit.summary.tagging import TaggingPlan
-from herit.workflows.run import Run, prepare_output, settings_in_force
+from herit.workflows.steps import prepare_output, settings_in_force
 
 
 @dataclass(frozen=True, kw_only=True)

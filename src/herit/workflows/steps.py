@@ -1,40 +1,18 @@
-"""How a workflow runs, and the steps that open and close each one."""
+"""The steps that open and close each workflow."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from herit.core.executor import Executor, Progress, usable_cores
 from herit.core.fit import Results
+from herit.core.run import Run
 from herit.core.settings import Location, Settings
 from herit.formats.output import check_outputs
 from herit.report.files import write_results
 
 R = TypeVar("R", bound=Results)
 RESOURCES = ("threads", "memory", "scheduler")
-
-
-@dataclass(frozen=True)
-class Run:
-    """The resources that a call may use.
-
-    `threads` defaults to the cores that the process may use, and `memory` (GB) to the machine's
-    or the container's. `progress` is called with a step's label, the tasks done and the tasks in
-    all. `command` is recorded in the JSON. `scheduler` is the address of a Dask scheduler, or the
-    path of its scheduler file.
-    """
-
-    threads: int | None = None
-    memory: float | None = None
-    progress: Progress | None = None
-    command: tuple[str, ...] = ()
-    scheduler: str | None = None
-
-    @property
-    def executor(self) -> Executor:
-        threads = usable_cores() if self.threads is None else self.threads
-        return Executor(threads, self.memory, self.progress, self.scheduler)
 
 
 def prepare_output(
