@@ -3,12 +3,12 @@
 import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 THREADS = 2
+TURN, PATIENCE = 6, 60  # seconds
 # These pin OpenBLAS to older kernels or fewer cores, which would slow each program differently.
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
 MULTIPLY = """
@@ -24,6 +24,7 @@ print(2 * len(a) ** 3 / min(seconds() for _ in range(5)) / 1e9)
 class Timing:
     seconds: float
     peak_gb: float
+    cpu_seconds: float = 0
 
 
 def environment():
@@ -49,8 +50,8 @@ def run(command, folder, **variables):
     )
     if done.returncode:
         raise SystemExit(f"`{command}` failed:\n{log.read_text()[-2000:]}{done.stderr}")
-    seconds, peak = map(float, done.stdout.split())
-    return Timing(seconds, peak / 2 ** (30 if sys.platform == "darwin" else 20))
+    seconds, peak, cpu = map(float, done.stdout.split())
+    return Timing(seconds, peak / 2 ** (30 if sys.platform == "darwin" else 20), cpu)
 
 
 _TIMER = """
@@ -58,19 +59,41 @@ import resource, subprocess, sys, time
 start = time.perf_counter()
 with open(sys.argv[2], "w") as log:
     status = subprocess.call(sys.argv[1], shell=True, stdout=log, stderr=log)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_maxrss, used.ru_utime + used.ru_stime)
 sys.exit(status)
 """
 
 
-def repeated(command, folder, repeats, patience):
-    """The median of up to `repeats` runs. No further one starts after `patience` seconds."""
-    start, runs = time.perf_counter(), []
-    while not runs or (len(runs) < repeats and time.perf_counter() - start < patience):
-        runs.append(run(command, folder))
-    return Timing(median(each.seconds for each in runs), max(each.peak_gb for each in runs))
+def side_by_side(commands, folder, rounds):
+    """Each command's median time and highest peak.
+
+    The commands take turns, since a shared machine's speed drifts. In each round, a short command
+    runs several times. One that has had a minute sits out the later rounds.
+    """
+    runs = {command: [] for command in commands}
+    for _ in range(rounds):
+        for command, own in runs.items():
+            earlier = len(own)
+            while (
+                _total(own) < PATIENCE and _total(own[earlier:]) < TURN and len(own) < earlier + 3
+            ):
+                own.append(run(command, folder))
+    return [
+        Timing(median(each.seconds for each in own), max(each.peak_gb for each in own))
+        for own in runs.values()
+    ]
+
+
+def _total(runs):
+    return sum(each.seconds for each in runs)
 
 
 def multiply_rate():
     """GFLOPS of a float32 matrix multiply on the benchmark's cores."""
     return float(subprocess.check_output([sys.executable, "-c", MULTIPLY], env=environment()))
+
+
+def line(cells):
+    """A row of a Markdown table."""
+    return f"| {' | '.join(cells)} |"

@@ -1,0 +1,189 @@
+"""Each kernel against the machine's limit, on one thread and on two.
+
+A kernel's share is the time that its arithmetic would take at the best rate of a large matrix
+multiply, or of counting bits, over the time that it takes. It passes 100% where the kernel avoids
+some of the arithmetic. The rates are measured between the kernel's own runs, and the least time of
+each is kept, so that a busy moment spoils neither.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.measure import THREADS, line
+from herit.core.executor import SERIAL, Executor
+from herit.core.kernel import kernel
+from herit.core.settings import GenotypeInput
+from herit.core.window import ONE_CM
+from herit.formats.genotypes import open_genotypes
+from herit.individual.band import rotate
+from herit.individual.grm import kinship
+from herit.individual.matrix_free.calls import Calls
+from herit.individual.matrix_free.products import ImplicitGrms
+from herit.individual.scan import scan
+from herit.individual.sweep import invert
+from herit.ld.cholesky import Solver
+from herit.ld.kernels import popcount
+from herit.ld.sums import r2_sums
+from herit.ld.thinning import LDAK_WINDOW, thin
+from herit.ld.weights import ldak_weights
+from herit.ld.windows import neighbours
+from herit.summary.likelihood import Likelihood
+
+COLUMNS = ("Kernel", "Work", "1 thread", "2 threads", "Speed-up", "The limit's", "Share")
+LEAST_SPEED_UP = 1.7
+SIDE, WORDS, SWEEPS = 2000, 2048, 200_000
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`work` counts operations by the limit that they are held to. `scales` holds the speed-up."""
+
+    name: str
+    run: Callable
+    work: dict
+    scales: bool = False
+
+
+@kernel
+def _count_bits(words, sweeps):
+    total = 0
+    for sweep in range(np.uint64(sweeps)):
+        for at in range(np.uint64(len(words))):
+            total += popcount(words[at] ^ sweep)
+    return total
+
+
+def _multiply(kind):
+    a = np.ones((SIDE, SIDE), kind)
+    return partial(np.matmul, a, a.copy()), 2 * SIDE**3
+
+
+# A task for each thread, and its operations.
+LIMITS = {
+    "float32": _multiply(np.float32),
+    "float64": _multiply(np.float64),
+    "popcounts": (partial(_count_bits, np.ones(WORDS, np.uint64), SWEEPS), WORDS * SWEEPS),
+}
+
+
+def on_panel(folder):
+    panel = open_genotypes(GenotypeInput(bfile=folder / "panel"), SERIAL)
+    near, per_pair = neighbours(panel, ONE_CM), 2 * -(-panel.n_people // 64)
+    a, rows = np.ones((65, panel.n_snps), np.float32), np.arange(0, panel.n_snps, 2)
+    pairs = (near.hi - np.arange(panel.n_snps)).sum()
+    scores = partial(r2_sums, panel, ONE_CM, lambda snps: a[:1, snps])
+    yield Kernel("r2, for LD scores", scores, {"popcounts": pairs * per_pair}, scales=True)
+    pairs = (near.hi - near.lo)[rows].sum()
+    tagging = partial(r2_sums, panel, ONE_CM, lambda snps: a[:, snps], rows=rows)
+    work = {"popcounts": pairs * per_pair, "float32": 2 * pairs * len(a)}
+    yield Kernel("r2 times 65 columns", tagging, work, scales=True)
+    thinned = panel.select(thin(panel, SERIAL))
+    work = {"float64": _operations_of_weights(thinned)}
+    yield Kernel("LDAK weights", partial(ldak_weights, thinned), work, scales=True)
+
+
+def _operations_of_weights(thinned):
+    """The normal matrix and every Cholesky factor each take the squares of their rows' lengths."""
+    near, solve = neighbours(thinned, LDAK_WINDOW), Solver.solve
+    lengths = [near.hi - near.lo]
+
+    def counting(solver, chosen, b):
+        lengths.append(np.arange(len(chosen)) - np.searchsorted(chosen, solver.first[chosen]))
+        return solve(solver, chosen, b)
+
+    with patch.object(Solver, "solve", counting):
+        ldak_weights(thinned, SERIAL)
+    return np.square(np.concatenate(lengths)).sum()
+
+
+def on_cohort(folder):
+    cohort = open_genotypes(GenotypeInput(bfile=folder / "cohort"), Executor(THREADS))
+    (n, m), rng = (cohort.n_people, cohort.n_snps), np.random.default_rng(0)
+    fifth = cohort.select(np.arange(m) % 5 == 0)
+    yield Kernel("GRM", partial(kinship, fifth), {"float32": n * n * fifth.n_snps}, scales=True)
+    calls, columns = Calls(cohort, room=np.inf), rng.standard_normal((n, 64))
+
+    def one_pass(executor):
+        return ImplicitGrms.of_gcta(calls, executor).times(np.ones(1), columns)
+
+    yield Kernel("Matrix-free pass", one_pass, {"float32": 4 * m * columns.size}, scales=True)
+    traits = partial(scan, cohort, columns[:, :20], columns[:, 20:30])
+    yield Kernel("Association scan", traits, {"float64": 2 * n * m * 31})
+    grm, basis = kinship(fifth, Executor(THREADS)).values, np.linalg.qr(columns[:, :11])[0]
+    band = partial(rotate, grm, basis, columns[:, 11:12], False)
+    yield Kernel("GRM to a band", band, {"float32": 4 / 3 * n**3})
+    v = grm[: n // 2, : n // 2] + np.eye(n // 2, dtype=np.float32)
+
+    def inverse(executor):
+        return invert(v.copy(), columns[: len(v), :15], executor)
+
+    yield Kernel("Inverse of V", inverse, {"float32": len(v) ** 3})
+
+
+def on_statistics(_):
+    m, k = 1_100_000, 65
+    tagged, ones = np.random.default_rng(0).random((k, m), np.float32), np.ones(m)
+    blocks = [slice(start, start + m // 200) for start in range(0, m, m // 200)]
+
+    def information(executor):
+        return Likelihood(*[ones] * 4, tagged, blocks, executor).derivatives(ones, "observed")
+
+    yield Kernel("SumHer's information", information, {"float64": 2 * m * (k + 1) ** 2})
+
+
+def _seconds(work, *arguments):
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def _at_the_limit(work, executor):
+    """The seconds that so many operations of each kind would take."""
+    total = 0
+    for kind, count in work.items():
+        task, operations = LIMITS[kind]
+        seconds = _seconds(list, executor.map(lambda job: job(), [task] * executor.threads))
+        total += seconds * count / (operations * executor.threads)
+    return total
+
+
+def _benchmark(each, repeats):
+    """Print the kernel's row, and return what it missed."""
+    executors = Executor(1), Executor(THREADS)
+    runs = [
+        [(_seconds(each.run, on), _at_the_limit(each.work, on)) for on in executors]
+        for _ in range(repeats)
+    ]
+    (one, one_limit), (two, two_limit) = np.min(runs, axis=0)
+    work = " + ".join(f"{count / 1e9:,.0f}G {kind}" for kind, count in each.work.items())
+    times = f"{one:.3g} s", f"{two:.3g} s", f"{one / two:.2f}x", f"{one_limit / two_limit:.2f}x"
+    print(line([each.name, work, *times, f"{two_limit / two:.0%}"]), flush=True)
+    slow = each.scales and one / two < LEAST_SPEED_UP
+    return [f"{each.name}: {times[2]} on two threads, where the limit has {times[3]}"] * int(slow)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default="build/bench", help="of the workloads")
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    with SERIAL.blas():
+        for kind in LIMITS:
+            seconds = min(_at_the_limit({kind: 1e9}, Executor(THREADS)) for _ in range(5))
+            print(f"{kind}: {1 / seconds:.0f}G a second on {THREADS} threads")
+        print("", line(COLUMNS), line(["---"] * len(COLUMNS)), sep="\n")
+        kernels = (k for on in (on_panel, on_cohort, on_statistics) for k in on(options.folder))
+        misses = [miss for each in kernels for miss in _benchmark(each, options.repeats)]
+    sys.exit("\n".join(misses) or 0)
+
+
+if __name__ == "__main__":
+    main()
