@@ -7,13 +7,15 @@ import os
 import zipfile
 import zlib
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 from herit.core.errors import InputError
 from herit.formats.table import MAX_COLUMNS, Field, open_table
-from herit.formats.text import layout, rows
+from herit.formats.text import columns, layout, rows
 from herit.formats.text.source import BGZF_END, MAX_LINE
 
 CLEAN = "ID\tX\tN\n007\t0.5\t12\nrs2\t-1.25\tNA\nNA\t3e-05\t7\n"
@@ -252,3 +254,58 @@ def test_damaged_bytes_never_crash(tmp_path_factory, variant, at, cut, added):
     else:
         # Damage in one place can change a row or join it to a neighbour, and no more.
         assert set(found) & set(ROWS)
+
+
+def singles(path, compiled):
+    """Columns 0 and 2 in single precision, by the compiled reader or by Polars, or the error."""
+    fields = {"x": Field(0, "single"), "id": Field(1), "y": Field(2, "single")}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(columns, "MANY_COLUMNS", 0 if compiled else 99)
+        patch.setattr(columns, "MANY_SINGLES", 0)
+        try:
+            return open_table(path, lambda cells: "ID" in cells).read(fields)
+        except InputError as error:
+            return str(error)
+
+
+PLAIN = st.from_regex(r"-?[0-9]{1,22}(\.[0-9]{0,22})?([eE][-+]?[0-2]?[0-9])?", fullmatch=True)
+ODD = st.sampled_from(
+    [
+        "NA",
+        "",
+        "-",
+        ".5",
+        "+1",
+        "1e",
+        "1e-",
+        "1e400",
+        "1e-400",
+        "1e0005",
+        "1.2.3",
+        "1x",
+        "inf",
+        '"2"',
+    ]
+)
+
+
+@given(st.lists(st.tuples(PLAIN, PLAIN), min_size=1, max_size=30), st.sampled_from("\t ,;"))
+def test_the_compiled_reader_reads_every_plain_number(cells, separator):
+    text = "".join(separator.join([x, "rs1", y]) + "\n" for x, y in cells).encode()
+    grid = rows.Grid(None, separator, 3, None, 0)
+    found = columns._compiled(grid, text, len(cells), [0, 2])
+    with np.errstate(over="ignore"):
+        expected = np.array(cells, float).T.astype(np.float32)
+    np.testing.assert_allclose([found[0], found[2]], expected, rtol=1.2e-7, atol=2e-45)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(PLAIN | ODD, PLAIN | ODD), min_size=1, max_size=3))
+def test_the_compiled_reader_changes_no_value_and_no_error(tmp_path_factory, cells):
+    path = tmp_path_factory.mktemp("table") / "wide.txt"
+    path.write_text("X\tID\tY\n1\trs0\t2\n" + "".join(f"{x}\trs1\t{y}\n" for x, y in cells))
+    ours, theirs = singles(path, compiled=True), singles(path, compiled=False)
+    if isinstance(theirs, str):
+        assert ours == theirs
+    else:
+        assert_frame_equal(ours, theirs, rel_tol=1.2e-7, abs_tol=2e-45)

@@ -62,17 +62,13 @@ def read_annot(path: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
         )
     key_fields = _key_fields(table)
     names = _annotation_columns(table, {field.column for field in key_fields.values()})
-    fields = key_fields | {str(at): Field(at, "number", required=True) for at in names}
+    fields = key_fields | {str(at): Field(at, "single", required=True) for at in names}
     keys, values = [], []
     for batch in table.batches(fields):
         own = (batch[name] for name in key_fields)
         keys.append(pl.DataFrame([chromosome_numbers(c) if c.name == "chrom" else c for c in own]))
         values.append(pl.DataFrame([_compact(batch[str(at)]).alias(n) for at, n in names.items()]))
-    found = _stacked(values)
-    for column in found:
-        if column.dtype == pl.Float32 and column.is_infinite().any():
-            raise InputError(f"{path}: {column.name} has a value beyond 1e38. Rescale it.")
-    return pl.concat(keys), found
+    return pl.concat(keys), _stacked(values)
 
 
 def _is_header(cells: Sequence[str]) -> bool:
@@ -118,9 +114,8 @@ def _compact(column: pl.Series) -> pl.Series:
         return column
     numbers = column.to_numpy()
     ones = numbers == 1
-    if np.count_nonzero(ones) == np.count_nonzero(numbers != 0):
-        return pl.Series(column.name, ones)
-    return column.cast(pl.Float32)
+    binary = np.count_nonzero(ones) == np.count_nonzero(numbers != 0)
+    return pl.Series(column.name, ones) if binary else column
 
 
 def _stacked(parts: list[pl.DataFrame]) -> pl.DataFrame:

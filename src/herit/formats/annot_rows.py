@@ -7,6 +7,7 @@ import polars as pl
 
 from herit.core.arrays import Index
 from herit.core.errors import InputError, counted, examples
+from herit.formats.keys import share_a_hash
 
 NO_ID = "."
 
@@ -67,9 +68,7 @@ def _joined(keys: pl.DataFrame, values: pl.DataFrame, listed: pl.DataFrame) -> I
 def _unique(frame: pl.DataFrame, on: list[str]) -> pl.DataFrame:
     """The rows whose key no other has. A 64-bit hash stands for it, at a fraction of the memory."""
     keys = frame.select(on).hash_rows().alias("key")
-    ordered = np.sort(keys.to_numpy())
-    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
-    return keys.to_frame().with_row_index().filter(~pl.col("key").is_in(repeated.implode()))
+    return keys.to_frame().with_row_index().filter(~share_a_hash(keys))
 
 
 def _without(frame: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
 from herit.core.settings import GenotypeInput
 from herit.formats.chromosomes import HUMAN_AUTOSOMES, HUMAN_CODES, parse_chromosomes
+from herit.formats.keys import is_ascending
 from herit.formats.lists import people_in_list, snps_in_list, snps_in_regions
 
 CALLS_PER_TASK = 2**23
@@ -175,10 +176,7 @@ def _genome_order(listed: pl.DataFrame, kept: Mask) -> Index | None:
     """The kept rows by chromosome and position, or `None` where that is every row in turn."""
     keys = listed.select("chrom", "pos", "cm", "index")
     keys = keys if kept.all() else keys.filter(kept)
-    ascending = np.ones(keys.height - 1, bool)
-    for key in (keys[name].to_numpy() for name in ("cm", "pos", "chrom")):
-        ascending = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & ascending)
-    if ascending.all():
+    if is_ascending(keys, "chrom", "pos", "cm"):
         return None if kept.all() else keys["index"].to_numpy()
     return keys.sort(keys.columns)["index"].to_numpy()
 

@@ -25,6 +25,7 @@ from herit.formats.table import Field, open_table
 
 VALUES, DIVISORS, PEOPLE, MAKEUP = ".grm.bin", ".grm.N.bin", ".grm.id", ".grm.json"
 GRM_SUFFIXES = (VALUES, DIVISORS, PEOPLE, MAKEUP)
+SAMPLE_ROWS = 40  # programs write these files, so a few rows show their layout
 FLOAT = np.dtype("<f4")
 
 
@@ -73,7 +74,7 @@ def open_grm(prefix: Location) -> GrmFile:
     values, ids = output_path(prefix, VALUES), output_path(prefix, PEOPLE)
     if not values.is_file():
         raise InputError(f"{values}: there is no such file. Give the GRM's path without {VALUES}.")
-    table = open_table(ids)
+    table = open_table(ids, sample_rows=SAMPLE_ROWS)
     rows = table.read(
         {"fid": Field(0, required=True), "iid": Field(min(table.width - 1, 1), required=True)}
     )

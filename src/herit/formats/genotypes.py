@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from herit.core.errors import InputError, counted, examples
@@ -16,6 +15,7 @@ from herit.formats.fileset import Fileset
 from herit.formats.filters import check_species, filter_people, filter_snps, noted
 from herit.formats.genetic_map import interpolate_cm
 from herit.formats.info import read_info
+from herit.formats.keys import repeated
 from herit.formats.pgen import read_pgen
 from herit.formats.plink import read_plink
 from herit.formats.vcf import read_vcf
@@ -145,23 +145,12 @@ def _parted(
 def _names(snps: pl.DataFrame) -> pl.Series:
     """Each ID, or else position and alleles where the ID is `.` or is not the SNP's alone."""
     names = snps["id"].alias("name")
-    unclear = _repeated(names) | (names == ".")
+    unclear = repeated(names) | (names == ".").to_numpy()
     if not unclear.any():
         return names
     odd = snps.filter(unclear)
     places = odd.select(pl.concat_str("chrom", "pos", "a2", "a1", separator=":")).to_series()
     names = names.scatter(odd["index"], places)
-    repeats = snps.select("index", names).filter(_repeated(names))
+    repeats = snps.select("index", names).filter(repeated(names))
     later = repeats.filter(~pl.col("name").is_first_distinct())
     return names.scatter(later["index"], later["name"] + "_" + later["index"].cast(pl.String))
-
-
-def _repeated(names: pl.Series) -> pl.Series:
-    """`is_duplicated` in less time and memory: sorted hashes point out the few to compare."""
-    hashes = names.hash()
-    ordered = np.sort(hashes.to_numpy())
-    shared = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
-    suspects = hashes.is_in(shared.implode()).arg_true()
-    repeated = np.zeros(len(names), bool)
-    repeated[suspects.to_numpy()] = names.gather(suspects).is_duplicated().to_numpy()
-    return pl.Series(repeated)

@@ -20,6 +20,7 @@ from herit.core.executor import spans
 from herit.core.settings import Location
 from herit.core.tagging import CategorySums, PartInMemory, Tagging
 from herit.core.window import Window
+from herit.formats.keys import is_ascending
 from herit.formats.output import atomic
 from herit.formats.table import Field, open_table
 
@@ -80,7 +81,7 @@ def read_ldak_tagging(path: Location) -> Tagging:
         key: rows.drop_in_place(str(k)).to_numpy()
         for key, k in zip(design.keys, order, strict=True)
     }
-    if window and not snps.select(pl.struct("chrom", "pos").is_sorted()).item():
+    if window and not is_ascending(snps, "chrom", "pos"):
         sorting = snps.select(pl.arg_sort_by("chrom", "pos", maintain_order=True)).to_series()
         snps, values = snps[sorting], {key: v[sorting.to_numpy()] for key, v in values.items()}
     model = re.sub(r"(\.tagging)?(\.gz)?$", "", Path(path).name).lower()

@@ -14,6 +14,7 @@ from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
 from herit.core.settings import Location
 from herit.formats.chromosomes import chromosome_files, chromosome_numbers, chromosomes_on_disk
+from herit.formats.keys import is_ascending
 from herit.formats.output import atomic, output_path, together, write_frame, write_frames
 from herit.formats.table import Field, open_table
 
@@ -94,11 +95,10 @@ def read_scores(prefix: Prefix, executor: Executor) -> ScoreTable:
                 "Give every chromosome the same annotations, in the same order."
             )
     nothing = pl.DataFrame(schema={"cm": pl.Float64, "maf": pl.Float64})
-    snps = pl.concat([*(part.snps for part in parts), nothing], how="diagonal", rechunk=True)
+    snps = pl.concat([*(part.snps for part in parts), nothing], how="diagonal")
     scores = pl.concat([part.scores for part in parts], rechunk=False)
-    place = snps["chrom"].to_numpy().astype(np.int64) * 2**40 + snps["pos"].to_numpy()
-    if (np.diff(place) < 0).any():
-        order = np.argsort(place, kind="stable")
+    if not is_ascending(snps, "chrom", "pos"):
+        order = snps.select(pl.arg_sort_by("chrom", "pos", maintain_order=True)).to_series()
         snps, scores = snps[order], scores[order]
     return ScoreTable(snps, scores)
 
@@ -121,12 +121,13 @@ def _read_score_file(path: Path) -> ScoreTable:
         for name, column in at.items()
         if column is not None
     }
-    numbers = {str(column): Field(column, "number", required=True) for column in names}
+    numbers = {str(column): Field(column, "single", required=True) for column in names}
     snps, scores = [], []
     for batch in table.batches(fields | numbers):
-        own = {name: batch[name] for name in fields}
-        snps.append(pl.DataFrame(own | {"chrom": chromosome_numbers(own["chrom"])}))
-        scores.append(pl.DataFrame({n: batch[str(c)].cast(pl.Float32) for c, n in names.items()}))
+        own = batch.to_dict()
+        own["chrom"] = chromosome_numbers(own["chrom"])
+        snps.append(pl.DataFrame([own[name] for name in fields]))
+        scores.append(pl.DataFrame({name: own[str(at)] for at, name in names.items()}))
     return ScoreTable(pl.concat(snps), pl.concat(scores))
 
 

@@ -6,6 +6,7 @@ by tabs, runs of spaces, commas or semicolons, and may be quoted. Blank rows, `#
 repeats of the header are skipped. Every other row must have as many cells as the first.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,7 +15,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
 
-import numpy as np
 import polars as pl
 
 from herit.core.arrays import Index
@@ -29,6 +29,7 @@ from herit.formats.text.cells import (
     split,
     trimmed,
 )
+from herit.formats.text.columns import Cells, Kinds, parse_columns
 from herit.formats.text.layout import (
     SAMPLE_ROWS,
     HeaderTest,
@@ -51,11 +52,12 @@ class Field:
     """A column to read, counted from 0.
 
     Text comes as it is, and null if empty. A number is null if it is empty or spelled as in
-    `MISSING`, and any other text is an error. A `required` field is never null or infinite.
+    `MISSING`, and any other text is an error. A `single` is a number in single precision. A
+    `required` field is never null or infinite.
     """
 
     column: int
-    kind: Literal["text", "number", "integer"] = "text"
+    kind: Literal["text", "number", "single", "integer"] = "text"
     required: bool = False
 
 
@@ -132,33 +134,18 @@ class Table(Grid):
         return has_decimal_commas(self.sample)
 
     def _parse(self, data: bytes, lines: Index, fields: Mapping[str, Field]) -> pl.DataFrame:
-        columns = {field.column for field in fields.values()}
-        numeric = columns - {field.column for field in fields.values() if field.kind == "text"}
-
-        # Polars takes text that starts with `x^` for zlib data, unless a line goes before it.
-        lead = int(data.startswith(b"x"))
-
-        def parse(numeric: set[int]) -> pl.DataFrame:
-            kinds = {str(c): pl.Float64 if c in numeric else pl.String for c in range(self.width)}
-            return pl.read_csv(
-                b"\n" * lead + data,
-                skip_lines=lead,
-                has_header=False,
-                separator=self.separator,
-                columns=sorted(columns),
-                schema=kinds,
-                null_values={str(c): "NA" for c in numeric} if numeric and b"N" in data else None,
-            )
-
-        frame = None
-        if numeric and not self._decimal_comma:
-            with suppress(pl.exceptions.ComputeError):  # `numbers` reads or points out that cell
-                frame = parse(numeric)
-        if frame is None:
-            frame = parse(set())
-        line = pl.Series("line", lines)
-        values = {name: self._typed(frame[str(f.column)], line, f) for name, f in fields.items()}
+        kinds = {field.column: _precision(field) for field in fields.values()}
+        kinds |= {field.column: pl.String() for field in fields.values() if field.kind == "text"}
+        cells, line = self._cells(data, len(lines), kinds), pl.Series("line", lines)
+        values = {name: self._typed(cells[f.column], line, f) for name, f in fields.items()}
         return pl.DataFrame({**values, "line": line})
+
+    def _cells(self, data: bytes, height: int, kinds: Kinds) -> Cells:
+        """Each column as its kind or, for `numbers` to read or point out a cell, all as text."""
+        if not self._decimal_comma:
+            with suppress(pl.exceptions.ComputeError):
+                return parse_columns(self, data, height, kinds)
+        return parse_columns(self, data, height, dict.fromkeys(kinds, pl.String()))
 
     def _typed(self, values: pl.Series, lines: pl.Series, field: Field) -> pl.Series:
         def refuse(bad: pl.Series, problem: str) -> None:
@@ -167,11 +154,14 @@ class Table(Grid):
 
         if field.kind != "text":
             if values.dtype == pl.String:
-                values = self.numbers(values, lines, field.column)
-            if not np.isfinite(values.to_numpy()).all():
+                values = self.numbers(values, lines, field.column).cast(_precision(field))
+            if not math.isfinite(values.sum()):
                 values = values.fill_nan(None)
                 if field.required:
-                    refuse(values.is_infinite(), "the value is infinite. Give a finite one.")
+                    limit = ", or beyond 1e38" * (field.kind == "single")
+                    refuse(
+                        values.is_infinite(), f"the value is infinite{limit}. Give a finite one."
+                    )
         if field.required and values.null_count():
             refuse(values.is_null(), "the value is missing. Fill it in, or remove the row.")
         if field.kind != "integer":
@@ -211,6 +201,10 @@ def open_table(
     if not sample:
         raise InputError(f"{path}: it has a header and no rows. Check that the file is whole.")
     return Table(**vars(grid), preamble=tuple(lines[:above]), sample=sample)
+
+
+def _precision(field: Field) -> pl.DataType:
+    return pl.Float32() if field.kind == "single" else pl.Float64()
 
 
 def _read_ahead(items: Iterator[T]) -> Iterator[T]:

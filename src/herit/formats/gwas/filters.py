@@ -9,6 +9,7 @@ from herit.core.arrays import Mask
 from herit.core.errors import InputError, examples
 from herit.formats.gwas.columns import Columns
 from herit.formats.gwas.settings import GwasOptions
+from herit.formats.keys import share_a_hash
 
 INFO_MIN = 0.9
 MAF_MIN = 0.01
@@ -23,7 +24,7 @@ class Ledger:
     def keep(self, rows: pl.DataFrame, rules: Mapping[str, pl.Expr | Mask]) -> pl.DataFrame:
         """The rows that break no rule. A rule that cannot be judged (null) is not broken."""
         gone = np.zeros(rows.height, bool)
-        for verdict in rows.select(**rules):
+        for verdict in rows.lazy().select(**rules).collect(engine="in-memory"):
             parts = self._parts.setdefault(verdict.name, [])
             if verdict.any():
                 broken = verdict.fill_null(False).to_numpy() & ~gone
@@ -85,15 +86,6 @@ def file_rules(snps: pl.DataFrame, columns: Columns, options: GwasOptions) -> di
         least = float(np.quantile(snps["n"].to_numpy(), 0.9)) / 1.5
     rules = {f"N under {least:,.0f} (--n-min)": (snps["n"] < least).to_numpy()} if least else {}
     return rules | {"the same as an earlier row": _repeats(snps)}
-
-
-def share_a_hash(hashes: pl.Series) -> Mask:
-    """Which hashes occur more than once. Sorting is quicker and leaner than a hash table."""
-    ordered = np.sort(hashes.to_numpy())
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if not len(repeated):
-        return np.zeros(len(hashes), bool)
-    return hashes.is_in(pl.Series(repeated).implode()).to_numpy()
 
 
 def _repeats(snps: pl.DataFrame) -> Mask:

@@ -36,7 +36,7 @@ def identify(batch: pl.DataFrame, alleles_in_variant: bool = False) -> pl.DataFr
         found[role] = without_missing(found[role])
     if "chrom" in found:
         found["chrom"] = chromosome_numbers(without_missing(found["chrom"]))
-    if "id" in found and found["id"].str.contains(",", literal=True).any():
+    if "id" in found and "," in _joined(found["id"]):
         found["id"] = found["id"].str.replace(r"^(rs\d+),.*", "$1")  # FinnGen lists all rsIDs
     if "variant" in found:
         found["id"] = found["id"].fill_null(found["variant"])
@@ -63,9 +63,14 @@ def _alleles(found: dict[str, pl.Series]) -> dict[str, pl.Series]:
     a1, a2 = found["a1"], found.get("a2", found["a1"].clear(len(found["a1"])))
     if "a2_else" in found:
         a2 = a2.zip_with(a2.ne_missing(a1), found["a2_else"])
-    if pl.concat([a1.unique(), a2.unique()]).str.contains("^[ACGT]+$").all():
+    if not (_joined(a1) + _joined(a2)).strip("ACGT"):
         return {"a1": a1, "a2": a2}
     a1, a2 = without_missing(a1), without_missing(a2)
     upper1, upper2 = a1.str.to_uppercase(), a2.str.to_uppercase()
     alike = (upper1 == upper2).fill_null(False)
     return {"a1": a1.zip_with(alike, upper1), "a2": a2.zip_with(alike, upper2)}
+
+
+def _joined(cells: pl.Series) -> str:
+    """One text is searched in a fraction of the time of many."""
+    return cells.str.join("").item()

@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from herit.core.arrays import Mask
 from herit.core.sumstats import SumStats
-from herit.formats.gwas.filters import share_a_hash
 from herit.formats.output import write_frame
 
 
@@ -17,14 +14,6 @@ def with_names(snps: pl.DataFrame) -> pl.DataFrame:
         return snps
     name = pl.concat_str("chrom", "pos", "a2", "a1", separator=":", ignore_nulls=True)
     return snps.with_columns(pl.col("id").fill_null(name))
-
-
-def shares_its_id(snps: pl.DataFrame) -> Mask:
-    """Which rows have the ID of another row."""
-    alike = share_a_hash(snps["id"].hash())
-    shared = np.zeros(snps.height, bool)
-    shared[alike] = snps["id"].filter(alike).is_duplicated().to_numpy()
-    return shared
 
 
 def write_sumstats(path: Path, gwas: SumStats) -> Path:

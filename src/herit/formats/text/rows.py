@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from herit.core.arrays import Bytes, Index
+from herit.core.arrays import Bytes, Index, Mask
 from herit.core.errors import InputError, counted
 from herit.formats.text.cells import split_to_fit, trimmed
 from herit.formats.text.layout import is_row
@@ -58,10 +58,7 @@ class Grid:
         lengths = ends - starts
         if lengths.max() > MAX_LINE:
             raise too_long(self.path)
-        marks = (text == ord(self.separator)).view(np.uint8)
-        # Counting in single bytes is several times faster, and safe on short lines.
-        kind = np.uint8 if lengths.max() < 256 and self.width < 256 else np.uint32
-        counts = np.add.reduceat(marks, starts, dtype=kind)
+        counts = _count_by_line(text == ord(self.separator), ends)
         odd = (counts != self.width - 1) | (lengths == counts) | (text[starts] == HASH)
         if b'"' in data:
             odd[_quoted_oddly(text, ends, ord(self.separator))] = True
@@ -84,7 +81,7 @@ class Grid:
             header = self.separator.join(quote + name + quote for name in self.header).encode()
             rows = np.flatnonzero(text[starts] == header[0])
             rows = rows[lengths[rows] >= len(header)]
-            for at, byte in enumerate(header[:64]):
+            for at, byte in enumerate(header[:64] if len(rows) else b""):
                 rows = rows[text[starts[rows] + at] == byte]
             found.append(rows)
         return np.concatenate(found)
@@ -105,6 +102,15 @@ class Grid:
             '"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells[: self.width]
         )
         return self.separator.join(quoted).encode()
+
+
+def _count_by_line(marks: Mask, ends: Index) -> Index:
+    """The marks on each line. As bits, they are counted 64 at a time."""
+    bits = np.packbits(marks, bitorder="little")
+    words = np.pad(bits, (0, -len(bits) % 8)).view("<u8")
+    last = ends >> 6
+    beyond = np.bitwise_count(words[last] >> (ends & 63).astype(np.uint8))
+    return np.diff(np.cumsum(np.bitwise_count(words), dtype=np.int32)[last] - beyond, prepend=0)
 
 
 def _unpadded(data: bytes, separator: str) -> bytes:
