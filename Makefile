@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-lowest lint verify bench
+.PHONY: setup demo test test-generic test-lowest lint verify bench
 
 setup: .venv/installed
 
@@ -15,6 +15,10 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The tests again, with kernels compiled for a processor that has no vector extensions.
+test-generic: setup
+	NUMBA_CPU_NAME=generic NUMBA_CACHE_DIR=$(CURDIR)/build/generic $(MAKE) test
 
 # The tests again, on the oldest release of each dependency that pyproject.toml allows.
 test-lowest: setup

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from herit.core.fit import Fit
-from herit.individual.estimates import Z_95
+from herit.core.tails import Z_95
 from herit.study.estimators import GrmPanel
 from herit.study.genomes import SEQUENCE
 from herit.study.settings import MethodOptions

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from herit.core.executor import SERIAL
 from herit.core.fit import Fit
 from herit.core.jackknife import interval
 from herit.individual.scan import scan
 from herit.models.facts import ANNOTATION, FOR_SUMMARY_STATISTICS
 from herit.study.checks.fitting import USELESS_KINDS, Subject, write_useless_annotations
 from herit.study.checks.tables import alpha_interval, simulated_alpha
-from herit.study.estimators import SERIAL, tagging_as_scores
+from herit.study.estimators import tagging_as_scores
 from herit.summary.ldsc.correlation import Intercepts, fit_pairs
 from herit.summary.ldsc.pairs import SignedTrait
 from herit.summary.ldsc.settings import RgOptions

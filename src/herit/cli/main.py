@@ -1,7 +1,5 @@
 """The `herit` command."""
 
-import gc
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,6 +9,7 @@ import click
 from herit.cli import cohort, individual, ldsc, report, study, summary, sumstats
 from herit.cli.help import Group, Maker
 from herit.cli.options import command
+from herit.cli.process import own_process
 from herit.cli.screen import tell
 from herit.core.errors import InputError
 from herit.core.fit import Results
@@ -67,12 +66,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def program() -> None:
     """`main`, as a process of its own."""
-    # A batch system ends a job with SIGTERM. As an exit, that too removes half-written files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # Imports make many objects and no garbage. Searching them, early and at exit, takes 0.2 s.
-    gc.set_threshold(50_000)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
+    with own_process():
         main()
-    finally:
-        gc.freeze()

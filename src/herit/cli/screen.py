@@ -1,5 +1,6 @@
 """What the user sees: tables on stdout, and progress and notes on stderr."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,19 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None] | None]:
                 bars.remove_task(steps.pop(label))
 
         yield advance
+
+
+class Notices(logging.Handler):
+    """Shows what the library logs, each message once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self.shown:
+            self.shown.add(message)
+            tell(f"note: {message}")
 
 
 def show(results: Results) -> None:

@@ -194,3 +194,6 @@ class Executor:
                 f"{job} needs about {needed / GB:.3g} GB of memory, and "
                 f"{self.memory_limit() / GB:.3g} GB may be used. {cure}"
             )
+
+
+SERIAL = Executor(1)

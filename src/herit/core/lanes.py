@@ -1,7 +1,7 @@
 """Sixteen numbers as one value in a kernel, for the loops that Numba does not vectorise itself.
 
 Such a value stays in registers. It adds to and subtracts from its like, and multiplies by a number.
-LLVM fits it to whatever vector instructions the processor has.
+LLVM fits it to whatever vector instructions the processor has, and keeps sums in their order.
 """
 
 import operator
@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 from herit.core.arrays import LANES, Matrix
-from herit.core.kernel import FAST_MATH, kernel
+from herit.core.kernel import kernel
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -81,7 +81,7 @@ def _define(instruction: str, *operators: Any) -> None:
                 first = builder.insert_element(own.type(None), other, ir.IntType(32)(0))
                 mask = ir.VectorType(ir.IntType(32), LANES)(None)
                 other = builder.shuffle_vector(first, first, mask)
-            return getattr(builder, instruction)(own, other, flags=sorted(FAST_MATH))
+            return getattr(builder, instruction)(own, other, flags=["contract", "nsz"])
 
         return left(left, left if right == left else left.dtype), generate
 

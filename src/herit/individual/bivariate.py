@@ -17,6 +17,7 @@ import numpy as np
 from herit.core.arrays import Matrix
 from herit.core.executor import Executor
 from herit.core.grm import Grm
+from herit.core.tails import chi2_tail
 from herit.individual import estimates, reml
 from herit.individual.dense import DenseSolver
 from herit.individual.estimates import Estimate, GrmComponent, with_se
@@ -154,7 +155,7 @@ def _estimates(
     tested = terms[:k, 2].any(0)
     reduced = maximise(likelihood, free & ~tested)
     if (lrt := reml.likelihood_ratio(summit, reduced)) is not None:
-        fields |= {"lrt": lrt, "df": k, "logl0": logl - lrt / 2, "p": reml.chi2_tail(lrt, k)}
+        fields |= {"lrt": lrt, "df": k, "logl0": logl - lrt / 2, "p": chi2_tail(lrt, k)}
     adjusted = zip(pair, point.adjustments(), strict=True)
     return fields | {
         "converged": True,

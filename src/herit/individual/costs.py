@@ -7,8 +7,9 @@ or a cluster, so that `--solver auto` gives the same answer wherever the memory 
 from dataclasses import dataclass
 from math import ceil
 
+from herit.core.arrays import LANES
 from herit.core.genotypes import Genotypes
-from herit.individual.matrix_free.calls import LANES, pass_bytes
+from herit.individual.matrix_free.calls import pass_bytes
 from herit.individual.matrix_free.pairs import WIDTH
 from herit.individual.matrix_free.probes import batch_width
 

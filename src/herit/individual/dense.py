@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from herit.core.arrays import Index, Matrix, Vector
 from herit.core.executor import Executor, spans
@@ -38,10 +37,13 @@ class DenseSolver:
         executor: Executor,
     ) -> None:
         self.executor = executor if len(y) >= THREADS_FROM else executor.serial()
-        self.terms, self.y, self.q = Terms(grms, people, self.executor), y, block_diag(*bases)
+        self.terms, self.y = Terms(grms, people, self.executor), y
         self.null_theta = null_variances(len(grms), len(people))
         ends = np.cumsum([0, *(basis.shape[1] for basis in bases)])
         self.covariates = list(map(slice, ends, ends[1:]))
+        self.q = np.zeros((len(y), ends[-1]))
+        for rows, columns, basis in zip(self.terms.traits, self.covariates, bases, strict=True):
+            self.q[rows, columns] = basis
         self.precision = np.float64 if len(y) <= DOUBLE_PRECISION_ROWS else np.float32
         self.terms_q = self.terms.times(self.q.astype(self.precision)).astype(np.float64)
         self.corners = self.q.T @ self.terms_q

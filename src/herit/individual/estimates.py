@@ -1,9 +1,7 @@
 """What the estimators on GRMs return, and how each GRM's part adds up to h2 of sets of SNPs."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -12,9 +10,9 @@ from herit.core.arrays import Matrix, Vector
 from herit.core.fit import Component, Fit
 from herit.core.grm import ALL_SNPS, Labelled, Makeup
 from herit.core.liability import liability_factor
+from herit.core.tails import Z_95
 from herit.individual.traits import Trait
 
-Z_95 = NormalDist().inv_cdf(0.975)
 MONTE_CARLO_SHARE = 0.1  # of the SE, which random probes may add as an error of their own
 
 
@@ -194,11 +192,6 @@ def monte_carlo_notes(share: float, probes: int) -> list[str]:
 def interval(h2: float, se: float | None) -> dict[str, float]:
     """The fields of a 95% interval."""
     return {} if se is None else {"h2_low": h2 - Z_95 * se, "h2_high": h2 + Z_95 * se}
-
-
-def normal_tail(z: float) -> float:
-    """`P(Z > z)`, also far out."""
-    return math.erfc(z / math.sqrt(2)) / 2
 
 
 def cautions(h2: float, se: float | None, name: str = "h2") -> list[str]:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from herit.core.design import Design, Family
+from herit.core.tails import chi2_tail
 from herit.individual.estimates import GrmFit, interval
-from herit.individual.reml import RemlFit, chi2_tail
+from herit.individual.reml import RemlFit
 
 Fitter = Callable[[Design, Sequence[int] | None], Sequence[GrmFit]]
 """Fits one design. It gives the fits at the positions asked for, or all for `None`."""

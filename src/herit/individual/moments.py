@@ -10,6 +10,7 @@ from herit.core.arrays import Index, Matrix, Vector
 from herit.core.errors import InputError
 from herit.core.executor import Executor
 from herit.core.grm import Grm, Labelled
+from herit.core.tails import normal_tail
 from herit.individual import estimates
 from herit.individual.estimates import Estimate, GrmFit, with_se
 from herit.individual.likelihood import indistinct
@@ -185,7 +186,7 @@ def _fits(
         h2, se = getattr(fit, name), getattr(fit, f"{name}_se")
         return replace(
             fit,
-            p=estimates.normal_tail(h2 / se) if se else None,
+            p=normal_tail(h2 / se) if se else None,
             explained=float(parts.values @ sums.overlaps @ parts.values) / 2,
             notes=(*estimates.cautions(h2, se, name), *notes),
         )

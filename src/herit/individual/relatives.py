@@ -8,10 +8,11 @@ from statistics import NormalDist
 import numpy as np
 
 from herit.core.arrays import Index, Mask, Matrix, Vector
-from herit.core.executor import spans
-from herit.core.grm import TILE, Grm
+from herit.core.executor import SERIAL, Executor, spans
+from herit.core.grm import TILE, Grm, mirror
 
 RELATED = 0.05
+ROWS_IN_CACHE = 16
 
 
 def unrelated(kinship: Matrix, cutoff: float) -> Mask:
@@ -107,17 +108,22 @@ def _against_chance(
     return RelatedPairs(int(above[0]), round(chance[0]), excess)
 
 
-def pooled(grms: Sequence[Grm]) -> Matrix:
+def pooled(grms: Sequence[Grm], executor: Executor = SERIAL) -> Matrix:
     """The GRM of all the GRMs' SNPs: their mean, weighted by their sums of `a` where known."""
     if len(grms) == 1:
         return grms[0].values
     weights = np.array([grm.makeup.weight if grm.makeup else np.nan for grm in grms])
     weights = np.ones(len(grms)) if np.isnan(weights).any() else weights
     fractions = (weights / weights.sum()).astype(np.float32)
-    mean = np.zeros_like(grms[0].values)
-    for rows in spans(len(mean), 16):
-        for fraction, grm in zip(fractions, grms, strict=True):
-            mean[rows] += fraction * grm.values[rows]
+    mean = np.empty_like(grms[0].values)
+
+    def fill(rows: slice) -> None:
+        for top in range(rows.start, rows.stop, ROWS_IN_CACHE):
+            tile = slice(top, min(top + ROWS_IN_CACHE, rows.stop)), slice(rows.stop)
+            mean[tile] = sum(f * grm.values[tile] for f, grm in zip(fractions, grms, strict=True))
+        mirror(mean, rows)
+
+    list(executor.map(fill, spans(len(mean), TILE)))
     return mean
 
 

@@ -20,8 +20,8 @@ from herit.core.arrays import Mask, Matrix, Vector
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor
 from herit.core.grm import Grm, Labelled, submatrix
+from herit.core.tails import chi2_tail, normal_tail
 from herit.individual import estimates
-from herit.individual.banded import BandedSolver
 from herit.individual.dense import DenseSolver
 from herit.individual.estimates import Estimate, GrmFit, with_se
 from herit.individual.likelihood import Adjustment, Solver, indistinct
@@ -131,6 +131,8 @@ def fit_by(
 def exact_solver(grms: Sequence[Grm], sample: Sample, executor: Executor) -> Solver:
     """The quicker of the exact solvers, for the standardised traits of a sample."""
     if len(grms) == 1:
+        from herit.individual.banded import BandedSolver
+
         kinship = submatrix(grms[0].values, sample.people)
         return BandedSolver(kinship, sample.basis, sample.standardised, executor)
     values = [grm.values for grm in grms]
@@ -246,15 +248,8 @@ def lrt_p(lrt: float, tested: Vector, constrain: bool) -> float:
     bounds the P value from above (Kodde and Palm 1986).
     """
     if len(tested) == 1:
-        return estimates.normal_tail(float(np.sign(tested[0])) * lrt**0.5)
+        return normal_tail(float(np.sign(tested[0])) * lrt**0.5)
     return float(np.mean([chi2_tail(lrt, len(tested) - less) for less in range(1 + constrain)]))
-
-
-def chi2_tail(statistic: float, df: int) -> float:
-    """The P value of a chi-square statistic."""
-    from scipy.special import chdtrc
-
-    return float(chdtrc(df, statistic))
 
 
 def effects(sample: Sample, at: int, adjustment: Adjustment) -> tuple[Effect, ...]:

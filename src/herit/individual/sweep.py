@@ -8,7 +8,6 @@ not spin waiting for each other, which slows LAPACK many times over on a busy ma
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from herit.core.arrays import Matrix
 from herit.core.executor import Executor, spans
@@ -43,16 +42,13 @@ def invert(v: Matrix, noise: Matrix, pool: Executor) -> Inverse | None:
     """
     log_determinant, draws = 0.0, np.zeros(noise.shape, v.dtype)
     for block in spans(len(v), PIVOTS):
-        before, after = slice(block.start), slice(block.stop, None)
         try:
             root = np.linalg.cholesky(v[block, block].astype(np.float64))
         except np.linalg.LinAlgError:
             return None
         log_determinant += 2 * float(np.log(root.diagonal()).sum())
-        whiten = solve_triangular(root, np.eye(len(root)), lower=True).T.astype(v.dtype)
-        column = np.vstack([v[block, before].T @ whiten, -whiten, v[after, block] @ whiten])
+        column = _take_column(v, block, _inverse_lower(root).T.astype(v.dtype), pool)
         draws[: block.stop] -= column[: block.stop] @ noise[block].astype(v.dtype)
-        v[block, : block.stop] = v[after, block] = 0
         subtract_product(v, column, column, pool)
 
     def finish(rows: slice) -> None:
@@ -61,3 +57,25 @@ def invert(v: Matrix, noise: Matrix, pool: Executor) -> Inverse | None:
 
     list(pool.map(finish, spans(len(v), PANEL_ROWS)[::-1]))
     return Inverse(v, log_determinant, draws)
+
+
+def _take_column(v: Matrix, block: slice, whiten: Matrix, pool: Executor) -> Matrix:
+    """A block of columns times `whiten`, with `-I` on its diagonal. In `v` it becomes 0."""
+    column = np.empty((len(v), len(whiten)), v.dtype)
+
+    def take(rows: slice) -> None:
+        part = v[block, rows].T if rows.start < block.start else v[rows, block]
+        column[rows] = -whiten if rows == block else part @ whiten
+        part[:] = 0
+
+    list(pool.map(take, spans(len(v), PIVOTS)))
+    return column
+
+
+def _inverse_lower(root: Matrix) -> Matrix:
+    """By halves. SciPy has this, but importing it takes as long as inverting a large `V`."""
+    if (half := len(root) // 2) < 16:
+        return np.tril(np.linalg.inv(root))
+    first, second = _inverse_lower(root[:half, :half]), _inverse_lower(root[half:, half:])
+    corner = -second @ root[half:, :half] @ first
+    return np.block([[first, np.zeros(corner.T.shape)], [corner, second]])

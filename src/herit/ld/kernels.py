@@ -18,10 +18,10 @@ from numba.extending import intrinsic
 
 from herit.core.arrays import Index, Mask, Matrix, Vector, Words
 from herit.core.kernel import kernel
+from herit.core.packed import LOW_BITS
 
 WORDS_AT_ONCE = 4
 SNPS_IN_CACHE = 256
-EVEN = np.uint64(0x5555555555555555)
 ONE = np.uint64(1)
 
 
@@ -39,8 +39,8 @@ def bit_planes(words: Words, planes: Words) -> None:
     for j in range(words.shape[0]):
         for w in range(planes.shape[1]):
             first, second = words[j, 2 * w], words[j, 2 * w + 1]
-            low = (first & EVEN) | ((second & EVEN) << ONE)
-            high = ((first >> ONE) & EVEN) | (second & ~EVEN)
+            low = (first & LOW_BITS) | ((second & LOW_BITS) << ONE)
+            high = ((first >> ONE) & LOW_BITS) | (second & ~LOW_BITS)
             planes[0, w, j] = ~(low ^ high)
             planes[1, w, j] = low & high
             planes[2, w, j] = low & ~high

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from herit.core.arrays import Matrix
+from herit.core.arrays import Matrix, Vector
 from herit.core.design import Design, Factor, Product, product_key
+from herit.core.executor import spans
+
+SNPS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,13 @@ class ModelColumns:
         """The same columns for a run of the SNPs."""
         return replace(self, facts=self.facts[snps])
 
+    def combined(self, design: Design, tau: Iterable[float]) -> Vector:
+        """`E[h2_j] = sum_k a_jk tau_k` of every SNP, for one of the designs."""
+        weights = np.zeros(len(self.terms))
+        np.add.at(weights, [list(self.terms).index(key) for key in design.keys], list(tau))
+        blocks = spans(self.facts.height, SNPS_AT_ONCE)
+        return np.concatenate([weights @ self.values(block) for block in blocks])
+
     def values(self, snps: slice) -> Matrix:
         """`a` as float32: a row for each of `terms`, a column for each SNP."""
         return self._products(snps, list(self.terms.values()))
@@ -46,23 +57,20 @@ class ModelColumns:
         return self._products(snps, [(factors, -1.0) for factors in self.categories.values()])
 
     def _products(self, snps: slice, terms: list[tuple[Product, float]]) -> Matrix:
-        block = self.facts[snps]
+        block = self.facts[snps].to_dict()
         maf = block["maf"].to_numpy()
-        q = {
-            alpha: ((2 * maf * (1 - maf)) ** (1 + alpha)).astype(np.float32)
-            for alpha in {alpha for _, alpha in terms}
-        }
-        known = {f: _evaluate(f, block) for f in {f for factors, _ in terms for f in factors}}
-        products = np.empty((len(terms), block.height), np.float32)
+        q = cache(lambda alpha: ((2 * maf * (1 - maf)) ** (1 + alpha)).astype(np.float32))
+        value = cache(lambda factor: _evaluate(factor, block[factor.fact].to_numpy()))
+        products = np.empty((len(terms), len(maf)), np.float32)
         for row, (factors, alpha) in zip(products, terms, strict=True):
-            row[:] = q[alpha]
-            for factor in factors:
-                row *= known[factor]
+            parts = [value(factor) for factor in factors] + ([] if alpha == -1 else [q(alpha)])
+            row[:] = parts.pop() if parts else 1
+            for part in parts:
+                row *= part
         return products
 
 
-def _evaluate(factor: Factor, block: pl.DataFrame) -> NDArray[Any]:
-    values = block.get_column(factor.fact).to_numpy()
+def _evaluate(factor: Factor, values: NDArray[Any]) -> NDArray[Any]:
     if factor.bounds is None:
         return values
     low, high = np.array(factor.bounds)

@@ -14,9 +14,10 @@ from herit.core.design import Column, Design, Factor
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
-from herit.core.settings import Location, ModelOptions
+from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.core.window import ONE_CM, Window, chosen_window
 from herit.formats.annot import read_all_annotations
+from herit.formats.genotypes import open_genotypes
 from herit.formats.lists import read_weights, snps_in_list
 from herit.ld.sums import ld_scores
 from herit.ld.thinning import thin
@@ -60,6 +61,13 @@ class SnpFacts:
     notes: list[str] = field(default_factory=list)
     keep: Callable[[str, Callable[[], Any]], Any] = _afresh
     _candidates: dict[str, pl.Series] = field(default_factory=dict)
+
+    @classmethod
+    def of_panel(
+        cls, genotypes: GenotypeInput, options: ModelOptions, executor: Executor
+    ) -> "SnpFacts":
+        """Open a reference panel for summary statistics."""
+        return cls(open_genotypes(genotypes, executor), options, FOR_SUMMARY_STATISTICS, executor)
 
     @property
     def window(self) -> Window:

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from herit.core.fit import Row
+from herit.core.tails import Z_95
 from herit.formats.output import atomic
-from herit.individual.estimates import Z_95
 from herit.report.terminal import printable
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Hatches follow the eighth.

@@ -8,7 +8,6 @@ import polars as pl
 from herit.core.arrays import Mask, Vector
 from herit.core.design import Design
 from herit.core.errors import InputError, counted, examples
-from herit.core.executor import spans
 from herit.core.genotypes import Genotypes
 from herit.core.settings import Location
 from herit.formats.lists import SNP_HEADERS, no_snp_matches
@@ -16,8 +15,6 @@ from herit.formats.table import Field, is_number, open_table
 from herit.models.catalogue import find_models
 from herit.models.facts import SnpFacts
 from herit.study.settings import TraitOptions
-
-SNPS_AT_ONCE = 2**16
 
 
 def expected_h2(facts: SnpFacts, options: TraitOptions) -> tuple[Vector, list[str]]:
@@ -71,12 +68,7 @@ def _of_model(facts: SnpFacts, options: TraitOptions) -> Vector:
         )
     design = model.family(facts).designs[0]
     design = design if options.alpha is None else replace(design, alpha=options.alpha)
-    columns = facts.columns([design])
-    tau = dict.fromkeys(columns.terms, 0.0)
-    for key, value in zip(design.keys, _coefficients(design, options), strict=True):
-        tau[key] += value
-    blocks = spans(facts.genotypes.n_snps, SNPS_AT_ONCE)
-    return np.concatenate([np.array(list(tau.values())) @ columns.values(b) for b in blocks])
+    return facts.columns([design]).combined(design, _coefficients(design, options))
 
 
 def _coefficients(design: Design, options: TraitOptions) -> list[float]:

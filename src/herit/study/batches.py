@@ -10,12 +10,13 @@ import numpy as np
 
 from herit.core.arrays import Mask, Matrix, Vector
 from herit.core.design import Column, Design, Family, Product, product_key
+from herit.core.executor import SERIAL
 from herit.core.fit import Component, Fit, Row
 from herit.core.grm import ALL_SNPS
 from herit.formats.output import atomic
 from herit.individual.traits import Phenotypes
 from herit.models.facts import ANNOTATION, SnpFacts
-from herit.study.estimators import SERIAL, Panel
+from herit.study.estimators import Panel
 from herit.study.settings import MethodOptions
 from herit.study.traits import Traits
 

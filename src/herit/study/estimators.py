@@ -9,11 +9,12 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from herit.core.arrays import Vector
 from herit.core.design import Design, Family
 from herit.core.errors import InputError
-from herit.core.executor import Executor
+from herit.core.executor import SERIAL
 from herit.core.fit import Fit
 from herit.core.genotypes import Genotypes
 from herit.core.grm import Grm
@@ -44,8 +45,6 @@ from herit.summary.screen import with_candidates
 from herit.summary.settings import SumHerOptions
 from herit.summary.sumher import fit_models
 from herit.summary.tagging import TaggingPlan
-
-SERIAL = Executor(1)
 
 
 def panel_key(method: MethodOptions) -> tuple[Any, ...]:
@@ -206,7 +205,7 @@ def tagging_as_scores(tagging: Tagging, design: Design) -> LdScores:
         source=tagging.source,
         snps=tagging.snps,
         columns=tuple(ScoreColumn(name, name, 0) for name in names),
-        values=tuple(load_design(tagging, design)),
+        values=pl.DataFrame(list(load_design(tagging, design))),
         counts=sums.h2,
         all_counts=sums.h2_all,
         h2_maf=tagging.h2_maf or 0.0,

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from joblib import Parallel, delayed, parallel_config
 
 from herit.core.errors import InputError, counted
-from herit.core.executor import Executor, spans
+from herit.core.executor import SERIAL, Executor, spans
 from herit.core.genotypes import Genotypes
 from herit.core.settings import Settings
 from herit.core.version import VERSION
@@ -26,7 +26,7 @@ from herit.formats.stamps import digest, stamps
 from herit.models.facts import FOR_SUMMARY_STATISTICS
 from herit.study.batches import Batch, Saved, observed, read_batch, true_sets
 from herit.study.cohort import OpenCohort
-from herit.study.estimators import SERIAL, panel_key, panel_of
+from herit.study.estimators import panel_key, panel_of
 from herit.study.genomes import Genomes, simulate_genomes
 from herit.study.imputation import chosen_imputer
 from herit.study.plan import Cell, OwnGenotypes, Study

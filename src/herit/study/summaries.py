@@ -7,7 +7,7 @@ import numpy as np
 
 from herit.core.arrays import Vector
 from herit.core.fit import Row
-from herit.individual.estimates import Z_95
+from herit.core.tails import Z_95
 from herit.study.batches import Saved
 from herit.study.plan import Cell, Grid, Study
 from herit.study.settings import MethodOptions

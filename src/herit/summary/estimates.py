@@ -8,7 +8,8 @@ import numpy as np
 from herit.core.arrays import Mask, Matrix, Vector
 from herit.core.design import Column
 from herit.core.fit import Component
-from herit.core.jackknife import standard_error, upper_tail
+from herit.core.jackknife import standard_error
+from herit.core.tails import student_tail
 from herit.summary.loading import DesignSums
 from herit.summary.solver import Solution
 
@@ -64,7 +65,7 @@ def one_sided_p(values: Vector) -> float | None:
     estimate, se = with_error(values)
     if estimate is None or not se:
         return None
-    return number(upper_tail(estimate / se, len(values) - 1))
+    return number(student_tail(estimate / se, len(values) - 2))
 
 
 def two_sided_p(values: Vector) -> float | None:

@@ -9,7 +9,9 @@ from herit.core.arrays import Index, Mask, Vector
 from herit.core.errors import InputError, counted
 from herit.core.sumstats import SumStats
 from herit.core.tagging import Tagging
+from herit.core.tails import GENOME_WIDE_CHI2
 from herit.core.window import Window
+from herit.formats.chromosomes import HUMAN_AUTOSOMES
 from herit.formats.lists import snps_in_list
 from herit.summary.blocks import chromosome_runs, genome_places
 from herit.summary.matching import Matched
@@ -17,7 +19,6 @@ from herit.summary.settings import RegressionOptions
 
 # This range holds the MHC in builds 37 and 38 alike.
 MHC_CHROMOSOME, MHC_START, MHC_END = 6, 25_000_000, 34_000_000
-GENOME_WIDE_CHI2 = 29.7168  # P = 5e-8
 LEAST_COVERAGE = 0.8
 FEWEST_SNPS = 20
 
@@ -55,12 +56,14 @@ class Regression:
         )
 
 
-def exclusions(snps: pl.DataFrame, options: RegressionOptions, human: bool = True) -> Exclusions:
+def exclusions(
+    snps: pl.DataFrame, options: RegressionOptions, autosomes: int | None = None
+) -> Exclusions:
     """The SNPs of a panel or tagging that the options keep out of any fit."""
     found = {}
     if options.regression_snps is not None:
         found["not in --regression-snps"] = ~snps_in_list(options.regression_snps, snps, snps)
-    if human and not options.keep_mhc:
+    if autosomes in (None, HUMAN_AUTOSOMES) and not options.keep_mhc:
         mhc = (pl.col("chrom") == MHC_CHROMOSOME) & pl.col("pos").is_between(MHC_START, MHC_END)
         in_mhc = snps.select(mhc.fill_null(False)).to_series().to_numpy()
         found["in the MHC (--keep-mhc fits them)"] = in_mhc

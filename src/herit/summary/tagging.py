@@ -20,7 +20,7 @@ from herit.ld.sums import r2_sums
 from herit.models.columns import ModelColumns
 from herit.models.facts import SnpFacts
 
-SNPS_PER_SUM = 4096
+SNPS_PER_SUM = 8192
 
 
 @dataclass(frozen=True)

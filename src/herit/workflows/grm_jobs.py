@@ -79,7 +79,9 @@ class Job:
     def _grms(self, family: Family, design: Design) -> list[Grm]:
         grms = self.source.grms(family, design, self.people)
         if self.related is None:
-            self.related = relatives.related_pairs(relatives.pooled(grms)).beyond_chance
+            pooled = relatives.pooled(grms, self.source.executor)
+            self.related = relatives.related_pairs(pooled).beyond_chance
+            del pooled
         if self.threshold is not None:
             grms.append(relatives.threshold_grm(grms, self.threshold))
         return grms

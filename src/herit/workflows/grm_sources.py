@@ -33,6 +33,7 @@ class GrmSource(Protocol):
     people: pl.DataFrame
     paths: Sequence[Path]
     models: Sequence[str]
+    executor: Executor
 
     @property
     def notes(self) -> Sequence[str]: ...
@@ -95,12 +96,17 @@ class FromGenotypes:
     """Makes GRMs as they are asked for, and reuses those that the next design shares."""
 
     def __init__(
-        self, genotypes: GenotypeInput, models: Sequence[str], options: ModelOptions, pool: Executor
+        self,
+        genotypes: GenotypeInput,
+        models: Sequence[str],
+        options: ModelOptions,
+        executor: Executor,
     ) -> None:
+        self.executor = executor
         self.catalogue = find_models(models)
         self.models: Sequence[str] = [model.name for model in self.catalogue]
-        panel = open_genotypes(genotypes, pool)
-        self.facts = SnpFacts(panel, options, FOR_GRMS, pool)
+        panel = open_genotypes(genotypes, executor)
+        self.facts = SnpFacts(panel, options, FOR_GRMS, executor)
         self.people = panel.people
         self.paths: Sequence[Path] = panel.paths
         self._plans: dict[tuple[str, Design], GrmPlan] = {}
@@ -151,8 +157,8 @@ class FromGenotypes:
 class FromFiles:
     """GRMs in GCTA's files, which count as one model."""
 
-    def __init__(self, stored: GrmInput, lists: GenotypeInput, pool: Executor) -> None:
-        self.pool = pool
+    def __init__(self, stored: GrmInput, lists: GenotypeInput, executor: Executor) -> None:
+        self.executor = executor
         source = stored.mgrm if stored.grm is None else stored.grm
         assert source is not None
         self.files = open_mgrm(source) if stored.grm is None else [open_grm(source)]
@@ -184,7 +190,7 @@ class FromFiles:
         return self._read(people)
 
     def kinship(self, people: Index) -> Matrix:
-        return pooled(self._read(people))
+        return pooled(self._read(people), self.executor)
 
     def _read(self, people: Index) -> list[Grm]:
         before, grms = self._held
@@ -194,7 +200,7 @@ class FromFiles:
         else:
             chosen = self.people[people]
             grms = [
-                replace(file.read(executor=self.pool).select(rows_of(chosen, file)), name=name)
+                replace(file.read(executor=self.executor).select(rows_of(chosen, file)), name=name)
                 for file, name in zip(self.files, self._names(), strict=True)
             ]
         self._held = people, grms

@@ -16,16 +16,15 @@ from herit.core.fit import Results, Row
 from herit.core.genotypes import Genotypes
 from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location
+from herit.core.tails import GENOME_WIDE_P, student_log10_p
 from herit.formats import association
 from herit.formats.genotypes import open_genotypes
 from herit.formats.output import atomic, output_path
 from herit.individual.scan import Scanner
 from herit.individual.settings import PhenotypeInput
-from herit.individual.student import log10_p
 from herit.individual.traits import Phenotypes, read_phenotypes
 from herit.workflows.steps import prepare_output
 
-GENOME_WIDE = 5e-8
 WORTH_SELECTING = 0.8  # with a smaller share of the people usable, leaving the rest out saves time
 
 
@@ -103,8 +102,8 @@ def _stretch(
     snps, sites = task
     found = scanner.scan(snps)
     t = found.z
-    logs = log10_p(t, found.df)
-    hits = logs < np.log10(GENOME_WIDE)
+    logs = student_log10_p(t, found.df)
+    hits = logs < np.log10(GENOME_WIDE_P)
     sums = np.array([(~np.isnan(t)).sum(0), np.nansum(t * t, axis=0), hits.sum(0)])
     rows: dict[int, Any] = {}
     for sample in scanner.samples:

@@ -15,10 +15,9 @@ from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats import ldscore as files
 from herit.formats.genes import is_gmt
-from herit.formats.genotypes import open_genotypes
 from herit.formats.intervals import is_bed
 from herit.formats.lists import snps_in_list
-from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
+from herit.models.facts import SnpFacts
 from herit.summary.ldsc.computing import ScorePlan
 from herit.workflows.steps import prepare_output
 
@@ -57,8 +56,8 @@ def ldscore(
             "SNPs. Drop it, or use `herit tagging`."
         )
     prepare_output(out, SUFFIXES, genotypes, model_options, print_snps)
-    panel = open_genotypes(genotypes, run.executor)
-    facts = SnpFacts(panel, model_options, FOR_SUMMARY_STATISTICS, run.executor)
+    facts = SnpFacts.of_panel(genotypes, model_options, run.executor)
+    panel = facts.genotypes
     plan = ScorePlan.of(facts, model, _printed(panel, print_snps, facts.notes))
     plans = _plans_by_prefix(plan, out)
     with_overlap = plan.plain and plan.header != ["L2"] and not _is_one_file(facts, plan)

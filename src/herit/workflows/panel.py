@@ -11,7 +11,7 @@ from herit.core.window import chosen_window
 from herit.formats.genotypes import open_genotypes
 from herit.formats.output import output_path, write_frame
 from herit.ld import thinning
-from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
+from herit.models.facts import SnpFacts
 from herit.summary.settings import ThinOptions
 from herit.workflows.steps import prepare_output
 
@@ -55,8 +55,8 @@ def weights(
     """The LDAK weights. `snps` has `SNP` and `weight` for every SNP."""
     options = ModelOptions(weight_snps=weight_snps)
     prepare_output(out, [".weights"], genotypes, options)
-    panel = open_genotypes(genotypes, run.executor)
-    facts = SnpFacts(panel, options, FOR_SUMMARY_STATISTICS, run.executor)
+    facts = SnpFacts.of_panel(genotypes, options, run.executor)
+    panel = facts.genotypes
     table = panel.snps.select(SNP="name", weight=pl.Series(facts.weight))
     row = {
         "SNPs": panel.n_snps,

@@ -6,9 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from herit.core.design import Design
 from herit.core.errors import InputError
-from herit.core.executor import spans
 from herit.core.run import Run
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.core.tagging import Tagging
@@ -16,9 +14,7 @@ from herit.models.facts import SnpFacts
 from herit.summary.sumher import SumHerFit
 from herit.summary.tagging import fingerprint
 from herit.workflows.regressions import Prepared
-from herit.workflows.tagging import panel_facts
 
-SNPS_AT_ONCE = 2**14
 # Between alpha's nodes, a tagging's sums are interpolated to about a thousandth.
 AGREEMENT = 5e-3
 
@@ -36,7 +32,8 @@ def per_snp_h2(
     families, notes = {family.name: family for family in prepared.families}, []
     for fit in (fit for fit in fits if fit.converged):
         design = families[fit.model].variants()[fit.variant][0]
-        values = _expected(facts, replace(design, alpha=fit.alpha or 0.0), fit)
+        design = replace(design, alpha=fit.alpha or 0.0)
+        values = facts.columns([design]).combined(design, (c.tau or 0 for c in fit.components))
         if abs(values.sum() - (fit.h2_all or 0)) > AGREEMENT * np.abs(values).sum():
             raise InputError(
                 f"--per-snp: the SNPs add up to {values.sum():.4g}, not to {fit.h2_all:.4g}, so "
@@ -53,15 +50,6 @@ def per_snp_h2(
     return table, notes
 
 
-def _expected(facts: SnpFacts, design: Design, fit: SumHerFit) -> np.ndarray:
-    columns = facts.columns([design])
-    tau = dict.fromkeys(columns.terms, 0.0)
-    for key, component in zip(design.keys, fit.components, strict=True):
-        tau[key] += component.tau or 0
-    blocks = spans(facts.genotypes.n_snps, SNPS_AT_ONCE)
-    return np.concatenate([np.array(list(tau.values())) @ columns.values(b) for b in blocks])
-
-
 def _facts_behind(
     tagging: Tagging, genotypes: GenotypeInput, options: ModelOptions, run: Run
 ) -> SnpFacts:
@@ -73,7 +61,7 @@ def _facts_behind(
         )
     stored = {n: v for n, v in tagging.settings.items() if n in options.flags() and v is not None}
     given = {name: getattr(options, name) for name in options.given()}
-    facts = panel_facts(genotypes, ModelOptions(**stored | given), run)
+    facts = SnpFacts.of_panel(genotypes, ModelOptions(**stored | given), run.executor)
     if fingerprint(facts.genotypes) != tagging.panel:
         raise InputError(
             f"{facts.genotypes.source}: these are not the people and SNPs that {tagging.source} "

@@ -18,10 +18,10 @@ from herit.core.settings import GenotypeInput, Location, ModelOptions, Settings
 from herit.core.sumstats import SumStats
 from herit.core.tagging import Tagging
 from herit.core.window import Window
-from herit.formats.chromosomes import HUMAN_AUTOSOMES
 from herit.formats.gwas.reader import read_gwas_files
 from herit.formats.gwas.settings import GwasOptions
 from herit.formats.tagging_folder import read_tagging, write_tagging
+from herit.ld.windows import check_positions
 from herit.summary.fitter import Fitter
 from herit.summary.ldsc.settings import ScoreInput
 from herit.summary.matching import Matched, match_snps
@@ -99,8 +99,7 @@ class Request:
     ) -> Prepared:
         check_model_options(self.model_options, tagging)
         families = choose(tagging)
-        human = tagging.settings.get("autosomes") in (None, HUMAN_AUTOSOMES)
-        excluded = exclusions(tagging.snps, self.regression, human)
+        excluded = exclusions(tagging.snps, self.regression, tagging.settings.get("autosomes"))
         regressions = []
         for gwas in traits:
             found = regression_of(gwas, match_snps(gwas, tagging.snps, tagging.source), excluded)
@@ -119,12 +118,14 @@ class Request:
         choose: FamilyChoice,
         cleanup: ExitStack,
     ) -> Prepared:
+        from herit.models.facts import SnpFacts
         from herit.summary.tagging import TaggingPlan, redundancy
-        from herit.workflows.tagging import human, panel_facts
 
-        executor, facts = self.run.executor, panel_facts(source, self.model_options, self.run)
+        executor = self.run.executor
+        facts = SnpFacts.of_panel(source, self.model_options, executor)
         panel, window = facts.genotypes, facts.window
-        excluded = exclusions(panel.snps, self.regression, human(source))
+        check_positions(panel, window)
+        excluded = exclusions(panel.snps, self.regression, source.autosomes)
         regressions, fitted = [], []
         for gwas in traits:
             found = regression_of(gwas, _matched_to_panel(gwas, panel), excluded)

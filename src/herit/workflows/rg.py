@@ -6,6 +6,8 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
+import polars as pl
+
 from herit.core.design import Design, Family
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor
@@ -136,7 +138,7 @@ def _on_tagging(
     return Reference(
         source=tagging.source,
         names=[column.name for column in design.columns],
-        columns=list(load_design(tagging, design)),
+        columns=pl.DataFrame(list(load_design(tagging, design))),
         counts=design_sums(tagging, design).h2,
         redundancy=tagging.snps["u"].to_numpy(),
         blocking=Blocking.of(tagging.snps, tagging.window, options),

@@ -13,9 +13,8 @@ from herit.core.fit import Results, Row
 from herit.core.genotypes import Genotypes
 from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location
-from herit.formats.genotypes import open_genotypes
 from herit.formats.output import output_path, write_frame, write_frames, write_rows
-from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
+from herit.models.facts import SnpFacts
 from herit.report.files import write_json
 from herit.study.settings import GenomeOptions, TraitOptions
 from herit.study.traits import TraitModel, Traits
@@ -78,9 +77,8 @@ def simulate_phenotypes(
     if replicates < 1:
         raise InputError(f"--replicates is {replicates}. Give 1 or more.")
     prepare_output(out, [PHENO, TRUTH, EFFECTS, PHENOTYPES_JSON], genotypes, options)
-    cohort = open_genotypes(genotypes, run.executor)
-    facts = SnpFacts(cohort, options, FOR_SUMMARY_STATISTICS, run.executor)
-    model = TraitModel.on(facts, options)
+    facts = SnpFacts.of_panel(genotypes, options, run.executor)
+    cohort, model = facts.genotypes, TraitModel.on(facts, options)
     run.executor.require_memory(
         (16 * model.n_causal + 32 * cohort.n_people) * replicates,
         f"Simulating {replicates:,} traits",

@@ -10,18 +10,19 @@ from herit.core.fit import Results, Row
 from herit.core.run import Run
 from herit.core.settings import Location
 from herit.core.sumstats import SumStats, count_reasons
+from herit.core.tails import GENOME_WIDE_CHI2
 from herit.formats.gwas.filters import Ledger
 from herit.formats.gwas.reader import read_gwas
 from herit.formats.gwas.settings import GwasOptions
 from herit.formats.gwas.snp_list import read_snp_list
-from herit.formats.gwas.writer import shares_its_id, with_names, write_sumstats
+from herit.formats.gwas.writer import with_names, write_sumstats
+from herit.formats.keys import repeated
 from herit.formats.output import atomic, output_path, write_frame
 from herit.summary.matching import REASONS, match_snps
 from herit.workflows.steps import prepare_output, settings_in_force
 
 SUFFIXES = (".sumstats.gz", ".dropped.tsv.gz", ".sumstats.log")
 MEDIAN_CHI2 = 0.454936  # of one degree of freedom
-SIGNIFICANT_CHI2 = 29.7168  # P = 5e-8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +56,7 @@ def sumstats(
         snps = ledger.keep(snps, rules).with_columns(ids)
     snps = with_names(snps)
     snps = ledger.keep(
-        snps, {"its ID is on another row too (--merge-alleles)": shares_its_id(snps)}
+        snps, {"its ID is on another row too (--merge-alleles)": repeated(snps["id"])}
     )
     if snps.is_empty():
         raise InputError(
@@ -95,7 +96,7 @@ def _summary(gwas: SumStats) -> Row:
         "median N": round(np.median(gwas.snps["n"].to_numpy())),
         "mean chi2": float(chi2.mean()),
         "lambda GC": float(np.median(chi2) / MEDIAN_CHI2),
-        "P < 5e-8": int((chi2 > SIGNIFICANT_CHI2).sum()),
+        "P < 5e-8": int((chi2 > GENOME_WIDE_CHI2).sum()),
     }
 
 

@@ -14,8 +14,6 @@ from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.core.tagging import Tagging, TaggingHeader
 from herit.core.version import VERSION
 from herit.formats.checkpoint import checkpoint
-from herit.formats.chromosomes import HUMAN_AUTOSOMES
-from herit.formats.genotypes import open_genotypes
 from herit.formats.output import output_path
 from herit.formats.stamps import digest, stamps
 from herit.formats.tagging_folder import (
@@ -27,7 +25,7 @@ from herit.formats.tagging_folder import (
 )
 from herit.ld.windows import check_positions
 from herit.models.catalogue import MODELS, find_models
-from herit.models.facts import FOR_SUMMARY_STATISTICS, SnpFacts
+from herit.models.facts import SnpFacts
 from herit.summary.regression import exclusions
 from herit.summary.settings import RegressionOptions
 from herit.summary.tagging import TaggingPlan
@@ -66,9 +64,12 @@ def tagging(
     prepare_output(out, [SUFFIX, *exports.values()], genotypes, model_options, regression)
     if out is not None:
         check_replaceable(output_path(out, SUFFIX))
-    facts = panel_facts(genotypes, model_options, run)
+    facts = SnpFacts.of_panel(genotypes, model_options, run.executor)
+    check_positions(facts.genotypes, facts.window)
     kept, notes = np.ones(facts.genotypes.n_snps, bool), list(facts.genotypes.notes)
-    for reason, excluded in exclusions(facts.genotypes.snps, regression, human(genotypes)).items():
+    for reason, excluded in exclusions(
+        facts.genotypes.snps, regression, genotypes.autosomes
+    ).items():
         if count := (kept & excluded).sum():
             notes.append(f"{count:,} of the panel's SNPs are not regression SNPs: {reason}")
         kept &= ~excluded
@@ -123,19 +124,6 @@ def models() -> Results:
         "Annotations come from --annot. The other needs are computed from the genotypes.\n"
     )
     return Results(tables={"models": rows}, shown={title: rows})
-
-
-def panel_facts(genotypes: GenotypeInput, options: ModelOptions, run: Run) -> SnpFacts:
-    """Open a reference panel, and check its positions before any long work starts."""
-    panel = open_genotypes(genotypes, run.executor)
-    facts = SnpFacts(panel, options, FOR_SUMMARY_STATISTICS, run.executor)
-    check_positions(panel, facts.window)
-    return facts
-
-
-def human(genotypes: GenotypeInput) -> bool:
-    """Whether the panel's chromosome 6 holds the MHC."""
-    return genotypes.autosomes in (None, HUMAN_AUTOSOMES)
 
 
 def _export(made: Tagging, model: str, path: Path) -> Path:

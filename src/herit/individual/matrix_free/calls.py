@@ -10,11 +10,10 @@ import numpy as np
 import polars as pl
 
 from herit.core import packed
-from herit.core.arrays import Index, Mask, Matrix, Vector, Words
+from herit.core.arrays import LANES, Index, Mask, Matrix, Vector, Words
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
 
-LANES = 16  # as in `lookup`, which is slow to import
 SNPS_PER_BLOCK, FEWEST_SNPS_PER_BLOCK = 4096, 1024  # with fewer, making the tables takes over
 CALLS_PER_BLOCK, DOSAGES_PER_BLOCK = 2**28, 2**23
 MOST_STRETCHES = 512

@@ -16,54 +16,15 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from herit.core.arrays import Index, Mask, Matrix, Vector, Words
+from herit.core.arrays import LANES, Index, Mask, Matrix, Vector, Words
 from herit.core.kernel import kernel
+from herit.core.lanes import aligned, load, store, zeros
+from herit.core.packed import LOW_BITS
 
-LANES = 16
 TABLE_ROWS = 256 + 5  # the spare rows spread the eight tables over the sets of the cache
 STRIP_WORDS = 8
 TILE_WORDS = 128  # the sums of this many words of people stay in the second-level cache
 TILE_STRIDE = TILE_WORDS + 8
-EVEN = np.uint64(0x5555555555555555)
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-
-
-def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
-
-
-@intrinsic
-def _add_looked_up(_typing: Any, sums: Any, _at: Any, tables: Any, _word: Any) -> Any:
-    """`sums[at] += tables[b * TABLE_ROWS + byte b of word]`, for each of the eight bytes."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        word, target = arguments[3], _row(context, builder, sums, *arguments[:2])
-        parts = []
-        for b in range(8):
-            byte = builder.and_(builder.lshr(word, word.type(8 * b)), word.type(255))
-            row = builder.add(byte, word.type(b * TABLE_ROWS))
-            parts.append(builder.load(_row(context, builder, tables, arguments[2], row), align=4))
-        while len(parts) > 1:
-            parts = list(map(builder.fadd, parts[::2], parts[1::2]))
-        builder.store(builder.fadd(builder.load(target, align=4), parts[0]), target, align=4)
-
-    return types.void(sums, types.int64, tables, types.uint64), generate
-
-
-@intrinsic
-def _set_sum(_typing: Any, out: Any, _at: Any, parts: Any, _one: Any, _other: Any) -> Any:
-    """`out[at] = parts[one] + parts[other]`."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        one, other = (
-            builder.load(_row(context, builder, parts, arguments[2], row), align=4)
-            for row in arguments[3:]
-        )
-        target = _row(context, builder, out, *arguments[:2])
-        builder.store(builder.fadd(one, other), target, align=4)
-
-    return types.void(out, types.int64, parts, types.int64, types.int64), generate
 
 
 @intrinsic
@@ -88,11 +49,9 @@ def _swap_bits(_typing: Any, words: Any, _one: Any, _other: Any, _shift: Any, _m
 
 
 @kernel
-def _aligned(rows: int) -> Matrix:
+def _table(rows: int) -> Matrix:
     """Zeros, with each row on one cache line."""
-    spare = np.zeros((rows + 1) * LANES, np.float32)
-    start = -np.int64(spare.ctypes.data // 4) % LANES
-    return spare[start : start + rows * LANES].reshape(rows, LANES)
+    return aligned(np.zeros((rows + 1) * LANES, np.float32))[: rows * LANES].reshape(rows, LANES)
 
 
 @kernel
@@ -102,12 +61,24 @@ def _fill_tables(tables: Matrix, single: Matrix, halves: Matrix, gaps: bool) -> 
         for half in range(2):
             first = 16 * b + 8 * half
             for two in range(16):
-                _set_sum(halves, 16 * half + two, single, first + two % 4, first + 4 + two // 4)
+                one, other = LANES * (first + two % 4), LANES * (first + 4 + two // 4)
+                store(halves, LANES * (16 * half + two), load(single, one) + load(single, other))
         for high in range(16):
             if gaps or (high % 4 != 1 and high // 4 != 1):
+                upper, row = load(halves, LANES * (16 + high)), b * TABLE_ROWS + 16 * high
                 for low in range(16):
                     if gaps or (low % 4 != 1 and low // 4 != 1):
-                        _set_sum(tables, b * TABLE_ROWS + 16 * high + low, halves, low, 16 + high)
+                        store(tables, LANES * (row + low), load(halves, LANES * low) + upper)
+
+
+@kernel
+def _add_looked_up(sums: Matrix, first: int, tables: Matrix, words: Words, count: int) -> None:
+    """To each of `count` rows of `sums`, add the rows of `tables` that its word's bytes pick."""
+    for j in range(count):
+        word, at, part = np.int64(words[np.uint64(j)]), LANES * (first + j), zeros(tables)
+        for b in range(8):
+            part += load(tables, LANES * (b * TABLE_ROWS + ((word >> 8 * b) & 255)))
+        store(sums, at, load(sums, at) + part)
 
 
 @kernel
@@ -119,8 +90,8 @@ def sum_over_people(
     `columns` has 32 rows for each word.
     """
     m, width, chunks = len(rows), words.shape[1], len(columns)
-    sums, strip = _aligned(chunks * m), np.empty((STRIP_WORDS, m + 8), np.uint64)
-    tables, single, halves = _aligned(8 * TABLE_ROWS), _aligned(128), _aligned(32)
+    sums, strip = _table(chunks * m), np.empty((STRIP_WORDS, m + 8), np.uint64)
+    tables, single, halves = _table(8 * TABLE_ROWS), _table(128), _table(32)
     for first in range(0, width, STRIP_WORDS):
         count = min(STRIP_WORDS, width - first)
         for j in range(m):
@@ -129,7 +100,7 @@ def sum_over_people(
                 strip[w, j] = words[row, np.uint64(first) + w]
         for w in range(count):
             for j in range(m):
-                word, flip = strip[w, j], EVEN * np.uint64(flipped[j])
+                word, flip = strip[w, j], LOW_BITS * np.uint64(flipped[j])
                 homozygous = ~(word ^ (word >> np.uint64(1))) & flip
                 strip[w, j] = word ^ homozygous ^ (homozygous << np.uint64(1))
         for chunk in range(chunks):
@@ -140,8 +111,7 @@ def sum_over_people(
                         for lane in range(LANES):
                             single[4 * i + code, lane] = values[code] * people[i, lane]
                 _fill_tables(tables, single, halves, gaps)
-                for j in range(m):
-                    _add_looked_up(sums, chunk * m + j, tables, calls[j])
+                _add_looked_up(sums, chunk * m, tables, calls, m)
     return sums.reshape(chunks, m, LANES)
 
 
@@ -164,8 +134,8 @@ def sum_over_snps(words: Words, rows: Index, values: Matrix, gaps: bool, columns
     """`sum_j values[j, code_ji] columns_j`, as 32 people for each word by all the columns."""
     m, width, chunks = len(rows), words.shape[1], len(columns)
     out = np.empty((32 * width, chunks * LANES), np.float32)
-    sums, tile = _aligned(chunks * 32 * TILE_WORDS), np.zeros((32, TILE_STRIDE), np.uint64)
-    tables, single, halves = _aligned(8 * TABLE_ROWS), _aligned(128), _aligned(32)
+    sums, tile = _table(chunks * 32 * TILE_WORDS), np.zeros((32, TILE_STRIDE), np.uint64)
+    tables, single, halves = _table(8 * TABLE_ROWS), _table(128), _table(32)
     for first in range(0, width, TILE_WORDS):
         count = min(TILE_WORDS, width - first)
         sums[:] = 0
@@ -186,9 +156,7 @@ def sum_over_snps(words: Words, rows: Index, values: Matrix, gaps: bool, columns
                             single[4 * j + code, lane] = value * snps[j, lane]
                 _fill_tables(tables, single, halves, gaps)
                 for i in range(32):
-                    calls, start = tile[i], (32 * chunk + i) * count
-                    for w in range(count):
-                        _add_looked_up(sums, start + w, tables, calls[w])
+                    _add_looked_up(sums, (32 * chunk + i) * count, tables, tile[i], count)
         for w in range(count):
             for i in range(32):
                 person = out[32 * (first + w) + i]

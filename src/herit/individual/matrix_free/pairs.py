@@ -10,11 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from herit.core.arrays import Index, Matrix, Vector
+from herit.core.arrays import LANES, Index, Matrix, Vector
 from herit.core.executor import spans
 from herit.individual.estimates import monte_carlo_share
 from herit.individual.likelihood import indistinct
-from herit.individual.matrix_free.calls import LANES
 from herit.individual.matrix_free.probes import more_probes, signs
 from herit.individual.matrix_free.products import ImplicitGrms, Projected
 from herit.individual.pairs import PairSums, projection

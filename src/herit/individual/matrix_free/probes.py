@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from herit.core.arrays import Matrix, Vector
+from herit.core.arrays import LANES, Matrix, Vector
 from herit.individual.estimates import MONTE_CARLO_SHARE
-from herit.individual.matrix_free.calls import LANES
 
 FEWEST_PROBES, MOST_PROBES = 32, 1024
 # The noise of logl cancels between fits only if they have the same probes. So many are enough for

@@ -11,10 +11,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from herit.core.arrays import Mask, Matrix, Vector
+from herit.core.arrays import LANES, Mask, Matrix, Vector
 from herit.core.executor import spans
 from herit.individual.likelihood import Adjustment, Point, null_variances
-from herit.individual.matrix_free.calls import LANES
 from herit.individual.matrix_free.lanczos import Lanczos, State, whole
 from herit.individual.matrix_free.probes import (
     PROBES_PER_CONTROL,

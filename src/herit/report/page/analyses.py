@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from statistics import NormalDist
 from typing import NamedTuple, TypeVar
 
 from herit.core.fit import Component
+from herit.core.tails import Z_95
 from herit.report.page.saved import Saved, SavedFit
 
 T = TypeVar("T")
@@ -23,7 +23,6 @@ METHODS = {
     "he": "HE",
     "pcgc": "PCGC",
 }
-NORMAL_REACH = NormalDist().inv_cdf(0.975)
 SIGNIFICANCE = 0.05
 MODELS_PER_RUN = 2
 MAF_BIN = re.compile(r"maf_([\d.]+(?:e-\d+)?)-([\d.]+(?:e-\d+)?)")
@@ -94,7 +93,7 @@ def interval(fit: SavedFit, value: float | None, se: float | None) -> Interval |
     """An interval as many SEs wide as the fit's own, which allows for few jackknife blocks."""
     if value is None or not fit.converged:
         return None
-    reach = NORMAL_REACH
+    reach = Z_95
     for own, own_se, high in (fit.h2, fit.h2_se, fit.h2_high), (fit.rg, fit.rg_se, fit.rg_high):
         if own is not None and own_se and high is not None and high > own:
             reach = (high - own) / own_se

@@ -12,14 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from herit.core.arrays import Mask, Matrix
-from herit.core.executor import spans
+from herit.core.executor import SERIAL, spans
 from herit.formats.output import atomic
 from herit.formats.stamps import digest
 from herit.individual.traits import Phenotypes
 from herit.study.batches import observed
 from herit.study.checks.fitting import MEASURES, Sample, Subject, write_useless_annotations
 from herit.study.cohort import OpenCohort
-from herit.study.estimators import SERIAL
 from herit.study.plan import Cell, Grid
 from herit.study.runner import Piece, Runner, file_stamps
 from herit.study.traits import TraitModel

@@ -8,11 +8,13 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from herit.core.arrays import Vector
 from herit.core.executor import Executor
 from herit.core.fit import Fit
 from herit.core.jackknife import interval, standard_error
+from herit.core.tails import normal_tail
 from herit.summary.estimates import two_sided_p, with_error
 from herit.summary.ldsc.blocking import Blocking
 from herit.summary.ldsc.heritability import check_fitted, lack_of_signal, left_out
@@ -67,7 +69,7 @@ class Reference:
 
     source: str
     names: list[str]
-    columns: Sequence[Vector]
+    columns: pl.DataFrame
     counts: Vector
     redundancy: Vector
     blocking: Blocking
@@ -189,6 +191,6 @@ def _with_rg(fit: RgFit, covariance: Vector, first: Vector, second: Vector) -> R
         notes.append(f"the SE is rough, since it is from only {blocks} jackknife blocks")
     # With LDSC's count of blocks, P is from the normal distribution, as there. Fewer need t.
     normal = se > 0 and blocks >= LdscOptions.blocks
-    p = math.erfc(abs(rg) / se / math.sqrt(2)) if normal else two_sided_p(values)
+    p = 2 * normal_tail(abs(rg) / se) if normal else two_sided_p(values)
     low, high = interval(rg, se, blocks)
     return replace(fit, rg=rg, rg_se=se, rg_low=low, rg_high=high, p=p, notes=tuple(notes))

@@ -10,7 +10,8 @@ from herit.core.design import Column
 from herit.core.errors import InputError, counted, examples
 from herit.core.executor import Executor
 from herit.core.fit import Component, Fit, Row
-from herit.core.jackknife import interval, upper_tail
+from herit.core.jackknife import interval
+from herit.core.tails import student_tail
 from herit.summary.estimates import Estimates, components, one_sided_p, with_error
 from herit.summary.ldsc import regression
 from herit.summary.ldsc.blocking import Blocking
@@ -198,7 +199,7 @@ def _enrichment_p(excess: Vector) -> float | None:
     estimate, se = with_error(excess)
     if estimate is None or not se:
         return None
-    return 2 * upper_tail(abs(estimate) / se, len(excess))
+    return 2 * student_tail(abs(estimate) / se, len(excess) - 1)
 
 
 def _result(label: str, part: Component) -> Row:

@@ -68,6 +68,7 @@ def tagging_from_scores(
         "id", _names(found.snps), "chrom", "pos", "cm", no_alleles.alias("a1"),
         no_alleles.alias("a2"), "maf", "u",
     )  # fmt: skip
+    values = (found.values.drop_in_place(name).to_numpy() for name in found.values.columns)
     return Tagging(
         families=families,
         keys=tuple(whole.keys),
@@ -76,8 +77,8 @@ def tagging_from_scores(
         h2_maf=found.h2_maf,
         notes=tuple(notes),
         source=found.source,
-        snps=snps,
-        parts=((snps.height, PartInMemory(dict(zip(whole.keys, found.values, strict=True)))),),
+        snps=snps.rechunk(),
+        parts=((snps.height, PartInMemory(dict(zip(whole.keys, values, strict=True)))),),
         h2_sums=_sums(found.counts, base, sets, found.overlap),
         all_sums=None if found.all_counts is None else _sums(found.all_counts, base, sets, None),
     )

@@ -6,12 +6,13 @@ Two traits have the same form, with `z1 z2` for `chi2`, `sqrt(N1 N2)` for `N`, a
 covariance for `h2`. Where a weight needs one `l` and one `M`, those are summed over the columns.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 
 from herit.core.arrays import Index, Mask, Matrix, Vector
 from herit.core.collinear import independent_columns
@@ -24,26 +25,34 @@ FIRST_STEP_CHI2 = 30
 LEAST_VARIANCE = 1e-12
 # With fewer columns, a block is done before a thread could be handed it.
 COLUMNS_FOR_THREADS = 8
+FEW_TERMS = 4
 
 
 @dataclass(frozen=True)
 class Predictors:
     """The scores `l`, their counts `M` and the weights' score `l_w`, at `rows` of a reference."""
 
-    columns: Sequence[Vector]
+    columns: pl.DataFrame
     counts: Vector
     redundancy: Vector
     rows: Index
     blocks: Sequence[slice]
     executor: Executor
 
+    def scores(self, block: slice) -> Matrix:
+        """`l` of a run of the SNPs, as columns by SNPs."""
+        rows = self.rows[block]
+        span = self.columns.slice(rows[0], rows[-1] + 1 - rows[0]).to_numpy(order="fortran").T
+        return span if span.shape[1] == len(rows) else span.take(rows - rows[0], axis=1)
+
     @cached_property
     def total(self) -> Vector:
         """`l`, summed over the columns."""
-        total = np.zeros(len(self.redundancy))
-        for column in self.columns:
-            total += column
-        return total[self.rows]
+        return np.concatenate(list(self.by_block(lambda j: self.scores(j).sum(0, np.float64))))
+
+    def by_block(self, work: Callable[[slice], Matrix]) -> Iterator[Matrix]:
+        threaded = self.columns.width >= COLUMNS_FOR_THREADS and self.executor.threads > 1
+        return (self.executor.map if threaded else map)(work, self.blocks)
 
     @cached_property
     def own_redundancy(self) -> Vector:
@@ -80,9 +89,7 @@ Weighting = Callable[[float, float], Weights]
 
 def regress(x: Predictors, y: Vector, n: Vector, weights: Weights, intercept: float | None) -> Line:
     """One weighted regression, and its jackknife. A given `intercept` is held fixed."""
-    work = partial(_products, x, y, intercept or 0, n, weights)
-    threaded = len(x.columns) >= COLUMNS_FOR_THREADS and x.executor.threads > 1
-    by_block = np.array(list((x.executor.map if threaded else map)(work, x.blocks)))
+    by_block = np.array(list(x.by_block(partial(_products, x, y, intercept or 0, n, weights))))
     whole = by_block.sum(0)
     normal = np.concatenate([whole[None], whole - by_block])
     gram = whole[:-1, :-1].copy()
@@ -97,13 +104,12 @@ def _products(
     x: Predictors, y: Vector, offset: float, n: Vector, weights: Weights, block: slice
 ) -> Matrix:
     """`[1, N l, y]' W [1, N l, y]` over one block, with `offset` taken from `y`."""
-    rows, root = x.rows[block], np.sqrt(weights(block))
-    scale = root * n[block]
-    terms = np.empty((len(x.columns) + 2, len(rows)))
+    root = np.sqrt(weights(block))
+    terms = np.empty((x.columns.width + 2, len(root)))
     terms[0], terms[-1] = root, root * (y[block] - offset)
-    for term, column in zip(terms[1:-1], x.columns, strict=True):
-        np.multiply(column.take(rows), scale, out=term)
-    return terms @ terms.T
+    np.multiply(x.scores(block), root * n[block], out=terms[1:-1])
+    # On a few rows, BLAS takes several times as long as their dot products.
+    return terms @ terms.T if len(terms) > FEW_TERMS else np.vecdot(terms[:, None], terms)
 
 
 def _reweighted(

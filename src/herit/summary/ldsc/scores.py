@@ -38,14 +38,14 @@ class LdScores:
     """The SNPs that have every score and a weight, in genome order.
 
     `snps` has `id`, `chrom`, `pos`, `cm`, `maf`, and `u`: the weights' LD score, at least 1.
-    `values` has a float32 vector per column. `counts` is `M` over the heritability SNPs, which
+    `values` has the scores, as Float32. `counts` is `M` over the heritability SNPs, which
     have a MAF over `h2_maf`, and `all_counts` is `M` over all SNPs, where the files give it.
     """
 
     source: str
     snps: pl.DataFrame
     columns: tuple[ScoreColumn, ...]
-    values: tuple[Vector, ...]
+    values: pl.DataFrame
     counts: Vector
     all_counts: Vector | None
     h2_maf: float
@@ -107,6 +107,8 @@ def load_scores(
         )
     u = tables.pop().scores.to_series().clip(lower_bound=1)
     headers = [table.scores.columns for table in tables]
+    # They stay in the pieces that they were read in. A copy would take as long as the fit.
+    values = [column for table in tables for column in table.scores]
 
     def counts(ending: str) -> Vector:
         pairs = zip(sets, headers, strict=True)
@@ -118,14 +120,9 @@ def load_scores(
         overlap = read_overlap(sets, headers, frequencies, h2_counts, executor)
     return LdScores(
         source=source,
-        snps=tables[0].snps.with_columns(u=u).rechunk(),
+        snps=tables[0].snps.with_columns(u=u.rechunk()),
         columns=_columns(sets, headers, overlap),
-        values=tuple(
-            # One column at a time, so that the scores are never in memory twice.
-            table.scores.drop_in_place(name).to_numpy()
-            for table, names in zip(tables, headers, strict=True)
-            for name in names
-        ),
+        values=pl.DataFrame({str(at): column for at, column in enumerate(values)}),
         counts=h2_counts,
         all_counts=counts(ldscore.COUNTS) if all(p.has(ldscore.COUNTS) for p in sets) else None,
         h2_maf=0.0 if scores.not_m_5_50 else ldscore.COMMON_MAF,

@@ -1,0 +1,52 @@
+"""The command as a process of its own: what it imports, compiles and says."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+# Runs the command, and then prints the packages that it imported.
+PROGRAM = """
+import sys
+from herit.cli.main import program
+try:
+    program()
+finally:
+    print(*{name.partition(".")[0] for name in sys.modules})
+"""
+HEAVY = {"numpy", "polars", "numba", "scipy", "matplotlib", "msprime", "jinja2", "distributed"}
+
+
+def command(*arguments, **variables):
+    line = [sys.executable, "-c", PROGRAM, *map(str, arguments)]
+    done = subprocess.run(line, capture_output=True, text=True, env=os.environ | variables)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def imported(*arguments):
+    return HEAVY & set(command(*arguments).stdout.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["reml", "--help"], ["--version"]])
+def test_help_imports_nothing_heavy(arguments):
+    assert not imported(*arguments)
+
+
+def test_ld_score_regression_imports_only_numpy_and_polars(data, tmp_path):
+    scores = "--ref-ld", data / "ldsc" / "plain", "--w-ld", data / "ldsc" / "weights"
+    gwas = min((data / "input").glob("*.sumstats*"))
+    assert imported("ldsc", gwas, *scores, "--out", tmp_path / "o") == {"numpy", "polars"}
+
+
+def test_the_first_run_announces_its_compile_and_any_processor_gives_the_same(herit, toy, tmp_path):
+    def weights(path):
+        return [float(line.split()[1]) for line in path.read_text().splitlines()]
+
+    flags = "weights", "--bfile", toy, "--out", tmp_path / "generic"
+    variables = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_CPU_NAME": "generic"}
+    first, second = (command(*flags, **variables).stderr for _ in range(2))
+    assert (first.count("note: Compiling"), second.count("note: Compiling")) == (1, 0)
+    native = weights(herit("weights", "--bfile", toy).file(".weights"))
+    assert weights(tmp_path / "generic.weights") == pytest.approx(native, abs=1e-6)
