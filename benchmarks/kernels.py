@@ -23,12 +23,12 @@ from herit.core.kernel import kernel
 from herit.core.settings import GenotypeInput
 from herit.core.window import ONE_CM
 from herit.formats.genotypes import open_genotypes
-from herit.individual.band import rotate
+from herit.individual.exact.band import rotate
+from herit.individual.exact.sweep import invert
 from herit.individual.grm import kinship
 from herit.individual.matrix_free.calls import Calls
 from herit.individual.matrix_free.products import ImplicitGrms
 from herit.individual.scan import scan
-from herit.individual.sweep import invert
 from herit.ld.cholesky import Solver
 from herit.ld.kernels import popcount
 from herit.ld.sums import r2_sums

@@ -10,7 +10,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from herit.core.executor import Executor, usable_cores
+from herit.core.executor import Executor
+from herit.core.machine import usable_cores
 from herit.report.terminal import render
 from verification import grm_intervals as grms
 from verification import summary_intervals as gwas

@@ -16,8 +16,9 @@ import polars as pl
 
 from herit.core.executor import Executor
 from herit.core.grm import Grm
-from herit.individual.grm import model_grms
-from herit.individual.moments import fit_he, fit_pcgc
+from herit.individual.moments import fit_he
+from herit.individual.pcgc import fit_pcgc
+from herit.individual.plan import model_grms
 from herit.individual.traits import Phenotypes, Trait
 from herit.study.settings import TraitOptions
 from herit.study.traits import TraitModel

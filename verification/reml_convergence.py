@@ -18,7 +18,7 @@ import numpy as np
 from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
 from herit.core.settings import ModelOptions
-from herit.individual.grm import model_grms
+from herit.individual.plan import model_grms
 from herit.individual.reml import fit_reml
 from herit.individual.search import Failure
 from herit.individual.settings import RemlOptions

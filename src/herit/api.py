@@ -6,11 +6,11 @@ from herit.core.run import Run
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.core.tagging import Tagging
 from herit.formats.gwas.settings import GwasOptions
-from herit.individual.cohort_settings import PcaOptions
-from herit.individual.settings import GrmInput, PhenotypeInput, RemlOptions
+from herit.individual.settings import GrmInput, PcaOptions, PhenotypeInput, RemlOptions
 from herit.study.settings import GenomeOptions, TraitOptions
 from herit.summary.ldsc.settings import LdscOptions, RgOptions, ScoreInput
 from herit.summary.settings import RegressionOptions, SumHerOptions, ThinOptions
+from herit.workflows.catalogue import models as list_models
 from herit.workflows.cohort import pca, unrelated
 from herit.workflows.demo import demo
 from herit.workflows.greml import he, pcgc, reml
@@ -23,11 +23,11 @@ from herit.workflows.reference import open_tagging
 from herit.workflows.report import report as write_report
 from herit.workflows.rg import rg
 from herit.workflows.screen import screen
-from herit.workflows.simulate import simulate_genotypes, simulate_phenotypes
+from herit.workflows.simulate_genotypes import simulate_genotypes
+from herit.workflows.simulate_phenotypes import simulate_phenotypes
 from herit.workflows.study import study as run_study
 from herit.workflows.sumher import compare, sumher
 from herit.workflows.sumstats import sumstats
-from herit.workflows.tagging import models as list_models
 from herit.workflows.tagging import tagging
 
 __all__ = [

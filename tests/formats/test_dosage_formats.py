@@ -14,7 +14,7 @@ from herit.core.errors import InputError
 from herit.core.executor import Executor
 from herit.core.settings import GenotypeInput
 from herit.core.window import Window
-from herit.formats import filters, vcf
+from herit.formats import allele_counts, vcf
 from herit.formats.genotypes import open_genotypes
 from herit.individual.grm import kinship
 from herit.individual.scan import scan
@@ -98,7 +98,7 @@ def imputed(dosages, tmp_path_factory):
 def test_every_format_gives_the_same_grm_and_ld_scores(flag, exported, plink1, monkeypatch):
     monkeypatch.setattr(vcf, "CALLS_PER_BATCH", 150 * 7)
     monkeypatch.setattr("herit.formats.bgen.VARIANTS_PER_BATCH", 7)
-    monkeypatch.setattr(filters, "CALLS_PER_TASK", 150 * 7)
+    monkeypatch.setattr(allele_counts, "CALLS_PER_TASK", 150 * 7)
     original = opened(**{flag: exported[flag]})
     found, executor = pickle.loads(pickle.dumps(original)), Executor(2)
     columns = ["chrom", "name", "pos", "a1", "a2", "freq", "missing", "info"]

@@ -14,7 +14,7 @@ from herit.core.errors import InputError
 from herit.core.executor import Executor
 from herit.core.settings import GenotypeInput
 from herit.core.window import Window
-from herit.formats import filters
+from herit.formats import allele_counts
 from herit.formats.genotypes import open_genotypes
 from herit.formats.plink import write_plink
 from herit.ld.sums import ld_scores
@@ -54,7 +54,7 @@ def copy(toy, tmp_path):
 @pytest.mark.parametrize("name", ["toy", "gaps"])
 @pytest.mark.parametrize("calls_per_task", [2**23, 5000])
 def test_calls_and_frequencies_equal_bed_readers(data, name, calls_per_task, monkeypatch):
-    monkeypatch.setattr(filters, "CALLS_PER_TASK", calls_per_task)
+    monkeypatch.setattr(allele_counts, "CALLS_PER_TASK", calls_per_task)
     genotypes = opened(data / "input" / name)
     with open_bed(data / "input" / f"{name}.bed", num_threads=1) as bed:
         calls, ids = bed.read().T, bed.sid

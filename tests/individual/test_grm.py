@@ -15,7 +15,8 @@ from herit.core.settings import GenotypeInput, ModelOptions
 from herit.formats.genotypes import open_genotypes
 from herit.formats.plink import write_plink
 from herit.individual import gram, relatives
-from herit.individual.grm import kinship, model_grms
+from herit.individual.grm import kinship
+from herit.individual.plan import model_grms
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ from scipy.stats import multivariate_normal, norm
 from herit.core.errors import InputError
 from herit.core.liability import liability_factor
 from herit.individual import pairs
-from herit.individual.moments import fit_he, fit_pcgc, liability_slopes
+from herit.individual.moments import fit_he
+from herit.individual.pcgc import fit_pcgc, liability_slopes
 from herit.individual.traits import Phenotypes, Trait
 
 

@@ -9,8 +9,8 @@ from scipy.linalg import block_diag
 from scipy.stats import chi2, norm
 
 from herit.core.executor import Executor
-from herit.individual import band, banded, dense, sweep, terms
 from herit.individual.bivariate import fit_bivariate
+from herit.individual.exact import band, banded, dense, sweep, terms
 from herit.individual.reml import fit_reml
 from herit.individual.settings import RemlOptions
 from herit.individual.traits import Phenotypes

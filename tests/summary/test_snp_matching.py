@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from herit.core.errors import InputError
 from herit.core.sumstats import SumStats
-from herit.summary.joining import MOST_REPEATS, equal_keys
-from herit.summary.matching import match_snps
+from herit.summary.matching.joining import MOST_REPEATS, equal_keys
+from herit.summary.matching.pairing import match_snps
 
 PAIRS = [(a, b) for a in "ACGT" for b in "ACGT" if a != b]
 OTHER_STRAND = {"A": "T", "C": "G", "G": "C", "T": "A"}

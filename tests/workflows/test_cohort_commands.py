@@ -10,8 +10,8 @@ from herit.formats.gcta import write_grm
 from herit.formats.genotypes import open_genotypes
 from herit.formats.plink import write_plink
 from herit.individual import pca as solver
-from herit.individual.cohort_settings import PcaOptions
 from herit.individual.grm import kinship
+from herit.individual.settings import PcaOptions
 from herit.workflows.cohort import pca
 
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from herit.core import executor
+from herit.core import machine
 from herit.summary import tagging
 
 # The command, with a signal to itself just before it writes chromosome 4's sums.
@@ -112,6 +112,6 @@ def test_memory_defaults_to_the_jobs_limit(tmp_path, monkeypatch, line, file):
     (tmp_path / file).parent.mkdir(parents=True)
     (tmp_path / file).write_text("123456789\n")
     (tmp_path / "memory.max").write_text("max\n")
-    monkeypatch.setattr(executor, "OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(executor, "CGROUP_ROOT", tmp_path)
-    assert executor.Executor().memory_limit() == 123456789
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
+    assert machine.Executor().memory_limit() == 123456789

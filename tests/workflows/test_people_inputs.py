@@ -12,7 +12,7 @@ from herit.core.errors import InputError
 from herit.core.grm import Grm
 from herit.formats.gcta import write_grm
 from herit.individual.settings import PhenotypeInput
-from herit.individual.traits import read_phenotypes
+from herit.workflows.phenotypes import read_phenotypes
 
 N = 80
 IIDS = ["007", "7", "7.0", *map(str, range(10, 7 + N))]

@@ -6,8 +6,7 @@ from herit.cli.options import Out, Seed
 from herit.core.fit import Results
 from herit.core.run import Run
 from herit.core.settings import Flag, GenotypeInput
-from herit.individual.cohort_settings import PcaOptions
-from herit.individual.settings import PhenotypeInput
+from herit.individual.settings import PcaOptions, PhenotypeInput
 
 StoredGrm = Annotated[
     str | None,

@@ -15,7 +15,7 @@ def genotypes(out: Out, options: GenomeOptions, run: Run, seed: Seed = 1) -> Res
 
     Example: herit simulate genotypes --people 2000 --structure some --families 100 --out sim
     """
-    from herit.workflows.simulate import simulate_genotypes
+    from herit.workflows.simulate_genotypes import simulate_genotypes
 
     return simulate_genotypes(options, out=out, seed=seed, run=run)
 
@@ -32,7 +32,7 @@ def phenotypes(
 
     Example: herit simulate phenotypes --bfile sim --h2 0.5 --causals 1000 --replicates 100 --out y
     """
-    from herit.workflows.simulate import simulate_phenotypes
+    from herit.workflows.simulate_phenotypes import simulate_phenotypes
 
     return simulate_phenotypes(
         genotypes, options, replicates=replicates, seed=seed, out=out, run=run

@@ -35,7 +35,7 @@ def models(run: Run) -> Results:
 
     Example: herit models
     """
-    from herit.workflows.tagging import models
+    from herit.workflows.catalogue import models
 
     return models()
 

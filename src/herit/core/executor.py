@@ -1,7 +1,5 @@
 """Divisible work: threads or a cluster, progress, and the memory that a job may plan to use."""
 
-import os
-import resource
 import sys
 import threading
 from collections import deque
@@ -11,13 +9,13 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, islice
-from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from herit.core import cluster
 from herit.core.errors import InputError
+from herit.core.machine import usable_cores, usable_memory
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -26,35 +24,6 @@ Progress = Callable[[str, int, int], None]
 """Called with a step's label, the tasks done and the tasks in all."""
 
 GB = 2**30
-OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-
-
-def usable_cores() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def usable_memory() -> float:
-    """The least of the machine's, the container's, the job's and the process's memory, in bytes."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    texts = [path.read_text().strip() for path in _cgroup_limits() if path.exists()]
-    limits += [int(text) for text in texts if text.isdigit()]
-    own = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return min(limits + [limit for limit in own if limit != resource.RLIM_INFINITY])
-
-
-def _cgroup_limits() -> Iterator[Path]:
-    """The files that may limit our control group, or one above it, as SLURM's for a job does."""
-    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        for above in (group, *group.parents):
-            if not controllers:
-                yield CGROUP_ROOT / above / "memory.max"
-            elif "memory" in controllers.split(","):
-                yield CGROUP_ROOT / "memory" / above / "memory.limit_in_bytes"
 
 
 def spans(count: int, size: int) -> list[slice]:

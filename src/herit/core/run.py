@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from herit.core.executor import Executor, Progress, usable_cores
+from herit.core.executor import Executor, Progress
+from herit.core.machine import usable_cores
 
 
 @dataclass(frozen=True)

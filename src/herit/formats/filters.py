@@ -1,23 +1,20 @@
-"""The filters on people and SNPs, and the allele counts that some of them need."""
+"""The filters on people and SNPs."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 import polars as pl
 
-from herit.core import packed
 from herit.core.arrays import Index, Mask, Vector
 from herit.core.errors import InputError, counted
-from herit.core.executor import Executor, spans
+from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
 from herit.core.settings import GenotypeInput
+from herit.formats.allele_counts import Counts, count_alleles
 from herit.formats.chromosomes import HUMAN_AUTOSOMES, HUMAN_CODES, parse_chromosomes
 from herit.formats.keys import is_ascending
 from herit.formats.lists import people_in_list, snps_in_list, snps_in_regions
 
-CALLS_PER_TASK = 2**23
-CALLS_IN_CACHE = 2**20
 LOW_INFO = "imputation score under --min-info"
 
 
@@ -85,19 +82,6 @@ class _Tally:
             self.notes.append(f"{counted(dropped, 'SNP')} dropped: {reason}")
 
 
-@dataclass(frozen=True)
-class _Counts:
-    """Per SNP: allele 1's frequency, the missing calls, and the variance of the others.
-
-    `whole` marks the SNPs that have no fractional dosage.
-    """
-
-    freq: Vector
-    missing: Index
-    variance: Vector
-    whole: Mask
-
-
 def filter_snps(genotypes: Genotypes, settings: GenotypeInput, executor: Executor) -> Genotypes:
     """Choose `snps` from `listed`. The table is large, so it is copied once at most."""
     listed = genotypes.listed
@@ -105,7 +89,9 @@ def filter_snps(genotypes: Genotypes, settings: GenotypeInput, executor: Executo
     _filter_listed(tally, listed, settings)
     order = _genome_order(listed, tally.kept)
     places = listed.select("file", "row")
-    counts = _count(replace(genotypes, snps=places if order is None else places[order]), executor)
+    counts = count_alleles(
+        replace(genotypes, snps=places if order is None else places[order]), executor
+    )
 
     tally.kept = np.ones(len(counts.freq), bool)
     tally.keep(counts.missing < genotypes.n_people, "no one is called")
@@ -166,7 +152,7 @@ def _filter_info(tally: _Tally, info: pl.Series, least: float) -> None:
         tally.notes.append(f"--min-info keeps {counted(unscored, 'SNP')} without a score")
 
 
-def _estimated_info(counts: _Counts) -> Vector:
+def _estimated_info(counts: Counts) -> Vector:
     """MaCH's r2: the variance of the dosages over `2f(1-f)` (Li et al. 2010). Hard calls get 1."""
     expected = np.maximum(2 * counts.freq * (1 - counts.freq), 1e-12)
     return np.where(counts.whole, 1, counts.variance / expected)
@@ -179,32 +165,3 @@ def _genome_order(listed: pl.DataFrame, kept: Mask) -> Index | None:
     if is_ascending(keys, "chrom", "pos", "cm"):
         return None if kept.all() else keys["index"].to_numpy()
     return keys.sort(keys.columns)["index"].to_numpy()
-
-
-def _count(genotypes: Genotypes, executor: Executor) -> _Counts:
-    m = genotypes.n_snps
-    counts = _Counts(np.empty(m), np.empty(m, np.int32), np.empty(m, np.float32), np.ones(m, bool))
-    tasks = spans(m, max(1, CALLS_PER_TASK // genotypes.n_people))
-    for _ in executor.map(partial(_count_snps, genotypes, counts), tasks, "Counting alleles"):
-        pass
-    return counts
-
-
-def _count_snps(genotypes: Genotypes, counts: _Counts, task: slice) -> None:
-    n = genotypes.n_people
-    for part in spans(task.stop - task.start, max(1, CALLS_IN_CACHE // n)):
-        snps = slice(task.start + part.start, task.start + part.stop)
-        if genotypes.hard_calls:
-            called, total, squares = packed.moments(genotypes.packed(snps), n)
-        else:
-            values = genotypes.dosages(snps)
-            gaps = np.isnan(values)
-            values[gaps] = 0
-            counts.whole[snps] = (values == np.rint(values)).all(1)
-            exact = values.astype(np.float64)
-            called, total = n - np.count_nonzero(gaps, axis=1), exact.sum(1)
-            squares = np.einsum("ji,ji->j", exact, exact)
-        counts.missing[snps] = n - called
-        mean = total / np.maximum(called, 1)
-        counts.freq[snps] = mean / 2
-        counts.variance[snps] = squares / np.maximum(called, 1) - mean**2

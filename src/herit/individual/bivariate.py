@@ -19,8 +19,8 @@ from herit.core.executor import Executor
 from herit.core.grm import Grm
 from herit.core.tails import chi2_tail
 from herit.individual import estimates, reml
-from herit.individual.dense import DenseSolver
 from herit.individual.estimates import Estimate, GrmComponent, with_se
+from herit.individual.exact.dense import DenseSolver
 from herit.individual.likelihood import Likelihood, Solver, indistinct
 from herit.individual.search import maximise
 from herit.individual.traits import Phenotypes, Sample

@@ -90,7 +90,7 @@ class Gram:
         list(self.executor.map(add_tile, [*tiles, *enumerate(self.rows)]))
 
     def _add_sparse(self, read: Reader, rows: Index) -> None:
-        from herit.individual import kernels
+        from herit.individual import gram_kernels
 
         pieces = self.executor.map(lambda part: _split(*read(rows[part])), self._tasks(rows))
         dense, sparse = zip(*pieces, strict=True)
@@ -102,10 +102,10 @@ class Gram:
         )
         self.shift += means @ means / 2
         self.shift -= np.bincount(columns, values * np.repeat(means, counts), self.n)
-        grouped = kernels.group_entries(counts, columns, values, self.n, PANEL_ROWS)
+        grouped = gram_kernels.group_entries(counts, columns, values, self.n, PANEL_ROWS)
 
         def add_panel(at: int) -> None:
-            kernels.add_sparse_products(*grouped, PANEL_ROWS, at, self.panels[at])
+            gram_kernels.add_sparse_products(*grouped, PANEL_ROWS, at, self.panels[at])
 
         list(self.executor.map(add_panel, range(len(self.rows))[::-1]))
 

@@ -1,4 +1,4 @@
-"""Principal components, which are the top eigenvectors of GCTA's GRM, and ancestry clusters."""
+"""Principal components, which are the top eigenvectors of GCTA's GRM."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from herit.core.arrays import Index, Matrix, Vector
+from herit.core.arrays import Matrix, Vector
 from herit.core.errors import InputError
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
@@ -19,8 +19,6 @@ BLOCKS_KEPT = 12
 MOST_PASSES = 300
 ENTRIES_PER_TASK = 2**20
 LEAST_BLOCK = 64
-STARTS = 20
-KMEANS_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -111,27 +109,3 @@ def _new_directions(block: Matrix, basis: Matrix) -> Matrix:
         squares, turn = np.linalg.eigh(block.T @ block)
         block = block @ (turn[:, squares > 1e-10] / np.sqrt(squares[squares > 1e-10]))
     return block
-
-
-def ancestry_clusters(components: Components, count: int, dimensions: int, seed: int = 0) -> Index:
-    """Each person's k-means cluster, numbered from 0 by falling size.
-
-    Distances are on the first `dimensions` components, each scaled by the root of its eigenvalue
-    so that they follow distances between genomes. The best of several k-means++ starts is taken.
-    """
-    from scipy.cluster.vq import ClusterError, kmeans2
-
-    points = (components.vectors * np.sqrt(np.abs(components.values)))[:, :dimensions]
-    rng, best, least = np.random.default_rng(seed), None, np.inf
-    for _ in range(STARTS if len(np.unique(points, axis=0)) >= count else 0):
-        try:
-            centres, labels = kmeans2(
-                points, count, KMEANS_STEPS, minit="++", missing="raise", seed=rng
-            )
-        except ClusterError:  # a cluster ran empty from this start
-            continue
-        if (spread := ((points - centres[labels]) ** 2).sum()) < least:
-            best, least = labels, spread
-    if best is None:
-        raise InputError(f"--clusters is {count}, and the people form fewer. Ask for fewer.")
-    return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]

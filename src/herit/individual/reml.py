@@ -22,8 +22,8 @@ from herit.core.executor import Executor
 from herit.core.grm import Grm, Labelled, submatrix
 from herit.core.tails import chi2_tail, normal_tail
 from herit.individual import estimates
-from herit.individual.dense import DenseSolver
 from herit.individual.estimates import Estimate, GrmFit, with_se
+from herit.individual.exact.dense import DenseSolver
 from herit.individual.likelihood import Adjustment, Solver, indistinct
 from herit.individual.search import Failure, Summit, maximise
 from herit.individual.settings import RemlOptions
@@ -131,7 +131,7 @@ def fit_by(
 def exact_solver(grms: Sequence[Grm], sample: Sample, executor: Executor) -> Solver:
     """The quicker of the exact solvers, for the standardised traits of a sample."""
     if len(grms) == 1:
-        from herit.individual.banded import BandedSolver
+        from herit.individual.exact.banded import BandedSolver
 
         kinship = submatrix(grms[0].values, sample.people)
         return BandedSolver(kinship, sample.basis, sample.standardised, executor)

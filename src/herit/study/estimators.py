@@ -22,8 +22,10 @@ from herit.core.settings import Location, ModelOptions
 from herit.core.tagging import Tagging
 from herit.individual.estimates import GrmFit, to_liability
 from herit.individual.families import fit_family
-from herit.individual.grm import plan_grms, require_grm_memory
-from herit.individual.moments import fit_he, fit_pcgc
+from herit.individual.grm import require_grm_memory
+from herit.individual.moments import fit_he
+from herit.individual.pcgc import fit_pcgc
+from herit.individual.plan import plan_grms
 from herit.individual.relatives import threshold_grm
 from herit.individual.reml import fit_reml, reml_bytes
 from herit.individual.scan import scan

@@ -1,19 +1,16 @@
 """Runs a study: each panel is built once, and its batches go to worker processes or a cluster.
 
 A batch is saved under a digest of all that it depends on. So a study resumes after a kill, and a
-changed setting or file redoes just the batches that it touches. Workers are processes because
-SciPy's LAPACK holds Python's lock.
+changed setting or file redoes just the batches that it touches.
 """
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from joblib import Parallel, delayed, parallel_config
 
 from herit.core.errors import InputError, counted
 from herit.core.executor import SERIAL, Executor, spans
@@ -32,6 +29,7 @@ from herit.study.imputation import chosen_imputer
 from herit.study.plan import Cell, OwnGenotypes, Study
 from herit.study.tables import as_keys
 from herit.study.traits import TraitModel, Traits
+from herit.study.workers import in_processes, on_cluster
 
 REPLICATES_PER_BATCH = 20
 KEPT_TRAIT_BYTES = 2**28
@@ -182,11 +180,10 @@ class Runner:
         self._in_workers(map(prepared, pieces), panel.worker_bytes)
 
     def _in_workers(self, batches: Iterable[Any], worker_bytes: float) -> None:
-        """Run batches, which are dataclasses with a method `run` that saves what it finds."""
         if self.executor.scheduler is None:
-            done = _in_processes(batches, self._workers(worker_bytes))
+            done = in_processes(batches, self._workers(worker_bytes))
         else:
-            done = _on_cluster(list(batches), self.executor)
+            done = on_cluster(list(batches), self.executor)
         for _ in done:
             self._done += 1
             self.executor.report("Fitting batches", self._done, self._total)
@@ -205,28 +202,6 @@ class Runner:
         except InputError as error:
             where = f"{self.study.source}, [{place}]" + (f" on {cohort}" if cohort else "")
             raise InputError(f"{where}: {as_keys(str(error))}") from None
-
-
-def _in_processes(batches: Iterable[Any], workers: int) -> Iterator[None]:
-    # Large arrays reach the workers as one mapped file, so all share a copy of the GRMs.
-    with parallel_config("loky", inner_max_num_threads=1):
-        pool = Parallel(workers, return_as="generator", mmap_mode="c", batch_size=1)
-        yield from pool(delayed(batch.run)() for batch in batches)
-
-
-def _on_cluster(batches: Sequence[Any], executor: Executor) -> Iterator[None]:
-    """The first batch, with its GRMs or tagging, is sent once. A task holds what differs."""
-    first = batches[0]
-    tasks = [
-        {name: value for name, value in vars(batch).items() if value is not getattr(first, name)}
-        | {"path": batch.path.absolute()}
-        for batch in batches
-    ]
-    return executor.spread(partial(_run_changed, first), tasks)
-
-
-def _run_changed(batch: Any, changes: dict[str, Any]) -> None:
-    replace(batch, **changes).run()
 
 
 def _grouped(pieces: Iterable[Piece], key: Callable[[Piece], Any]) -> dict[Any, list[Piece]]:

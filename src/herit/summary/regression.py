@@ -14,7 +14,7 @@ from herit.core.window import Window
 from herit.formats.chromosomes import HUMAN_AUTOSOMES
 from herit.formats.lists import snps_in_list
 from herit.summary.blocks import chromosome_runs, genome_places
-from herit.summary.matching import Matched
+from herit.summary.matching.pairing import Matched
 from herit.summary.settings import RegressionOptions
 
 # This range holds the MHC in builds 37 and 38 alike.

@@ -19,15 +19,11 @@ from herit.formats.gcta import open_grm
 from herit.formats.genotypes import names_genotypes, open_genotypes
 from herit.formats.output import output_path, write_frame
 from herit.individual import relatives
-from herit.individual.cohort_settings import PcaOptions
+from herit.individual.clusters import ancestry_clusters
 from herit.individual.gram import gram_bytes
 from herit.individual.grm import kinship
-from herit.individual.pca import (
-    Components,
-    ancestry_clusters,
-    components_of_genotypes,
-    components_of_grm,
-)
+from herit.individual.pca import Components, components_of_genotypes, components_of_grm
+from herit.individual.settings import PcaOptions
 from herit.individual.tiles import unrelated_in_tiles
 from herit.ld.thinning import thin
 from herit.workflows.steps import prepare_output

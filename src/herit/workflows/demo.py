@@ -22,7 +22,7 @@ from herit.workflows import panel
 from herit.workflows.greml import reml
 from herit.workflows.gwas import gwas
 from herit.workflows.report import PAGE, with_page
-from herit.workflows.simulate import PHENO, simulate_phenotypes
+from herit.workflows.simulate_phenotypes import PHENO, simulate_phenotypes
 from herit.workflows.steps import finish, prepare_output
 from herit.workflows.sumher import compare
 

@@ -15,16 +15,18 @@ from herit.formats.output import output_path
 from herit.individual import moments, relatives
 from herit.individual.bivariate import fit_bivariate
 from herit.individual.estimates import GrmFit
+from herit.individual.pcgc import check_case_control, fit_pcgc, pcgc_by
 from herit.individual.reml import RemlFit, fit_reml
 from herit.individual.settings import GrmInput, MomentOptions, PhenotypeInput, RemlOptions
 from herit.individual.tiles import unrelated_in_tiles
-from herit.individual.traits import Phenotypes, read_phenotypes
+from herit.individual.traits import Phenotypes
 from herit.report.files import result_suffixes
 from herit.report.grm_tables import FURTHER_TABLES, further_tables, shown_tables
 from herit.report.hsq import write_hsq
 from herit.workflows.grm_jobs import Estimator, Job
 from herit.workflows.grm_sources import FromGenotypes, GrmSource, open_source
 from herit.workflows.grms import file_endings
+from herit.workflows.phenotypes import read_phenotypes
 from herit.workflows.solvers import Chooser, ranks_fits
 from herit.workflows.steps import finish, prepare_output, settings_in_force
 
@@ -105,8 +107,8 @@ def pcgc(
     """PCGC regression of binary traits, with the inputs of `reml`. See `h2_liability`."""
     request = Request(phenotypes, genotypes, models, model_options, grms, out, run)
     estimator = Estimator(
-        lambda g, y, model: moments.fit_pcgc(g, y, run.executor, model),
-        lambda g, y: g.regression(moments.pcgc_by, y),
+        lambda g, y, model: fit_pcgc(g, y, run.executor, model),
+        lambda g, y: g.regression(pcgc_by, y),
     )
     return _estimate(request, "pcgc", estimator, fitting)
 
@@ -150,7 +152,7 @@ def _estimate(
 def _check_traits(phenotypes: Phenotypes, method: str, pairs: bool) -> None:
     """Refuse before any GRM is made what the estimator would refuse after."""
     if method == "pcgc":
-        moments.check_case_control(phenotypes.traits)
+        check_case_control(phenotypes.traits)
     if pairs and len(phenotypes.traits) < 2:
         raise InputError("--bivariate needs two traits. Give a --pheno with two or more.")
     phenotypes.samples()

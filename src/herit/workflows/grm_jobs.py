@@ -11,10 +11,10 @@ from herit.core.grm import Grm, GrmLabel
 from herit.individual import relatives
 from herit.individual.estimates import GrmFit
 from herit.individual.families import FamilyFits, fit_family
-from herit.individual.grm import GrmPlan
 from herit.individual.matrix_free.calls import Calls, room_for_calls
 from herit.individual.matrix_free.estimators import PEOPLE_CHECKED, MatrixFree
 from herit.individual.matrix_free.products import ImplicitGrms
+from herit.individual.plan import GrmPlan
 from herit.individual.traits import Phenotypes
 from herit.workflows.grm_sources import FromGenotypes, GrmSource
 from herit.workflows.solvers import Choice

@@ -19,8 +19,8 @@ from herit.formats.filters import kept_people
 from herit.formats.gcta import open_grm, open_mgrm
 from herit.formats.genotypes import names_genotypes, open_genotypes
 from herit.individual.gram import gram_bytes
-from herit.individual.grm import GrmPlan, plan_grms
 from herit.individual.merge import rows_of, shared_people
+from herit.individual.plan import GrmPlan, plan_grms
 from herit.individual.relatives import pooled
 from herit.individual.settings import GrmInput
 from herit.models.catalogue import find_models

@@ -22,7 +22,8 @@ from herit.formats.genotypes import open_genotypes
 from herit.formats.output import atomic, output_path
 from herit.individual.scan import Scanner
 from herit.individual.settings import PhenotypeInput
-from herit.individual.traits import Phenotypes, read_phenotypes
+from herit.individual.traits import Phenotypes
+from herit.workflows.phenotypes import read_phenotypes
 from herit.workflows.steps import prepare_output
 
 WORTH_SELECTING = 0.8  # with a smaller share of the people usable, leaving the rest out saves time

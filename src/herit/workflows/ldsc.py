@@ -20,7 +20,7 @@ from herit.report.terminal import with_se
 from herit.summary.ldsc.heritability import LdscFit, fit_heritability
 from herit.summary.ldsc.scores import LdScores, load_scores
 from herit.summary.ldsc.settings import LdscOptions, ScoreInput
-from herit.summary.matching import match_snps
+from herit.summary.matching.pairing import match_snps
 from herit.summary.regression import regression_of
 from herit.workflows.steps import finish, prepare_output, settings_in_force
 

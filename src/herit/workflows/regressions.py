@@ -24,7 +24,7 @@ from herit.formats.tagging_folder import read_tagging, write_tagging
 from herit.ld.windows import check_positions
 from herit.summary.fitter import Fitter
 from herit.summary.ldsc.settings import ScoreInput
-from herit.summary.matching import Matched, match_snps
+from herit.summary.matching.pairing import Matched, match_snps
 from herit.summary.regression import (
     Regression,
     exclusions,

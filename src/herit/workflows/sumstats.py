@@ -18,7 +18,7 @@ from herit.formats.gwas.snp_list import read_snp_list
 from herit.formats.gwas.writer import with_names, write_sumstats
 from herit.formats.keys import repeated
 from herit.formats.output import atomic, output_path, write_frame
-from herit.summary.matching import REASONS, match_snps
+from herit.summary.matching.pairing import REASONS, match_snps
 from herit.workflows.steps import prepare_output, settings_in_force
 
 SUFFIXES = (".sumstats.gz", ".dropped.tsv.gz", ".sumstats.log")

@@ -1,4 +1,4 @@
-"""`herit tagging` and `herit models`, and the steps from a panel to the models on it."""
+"""`herit tagging`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from herit.formats.tagging_folder import (
     write_tagging,
 )
 from herit.ld.windows import check_positions
-from herit.models.catalogue import MODELS, find_models
+from herit.models.catalogue import find_models
 from herit.models.facts import SnpFacts
 from herit.summary.regression import exclusions
 from herit.summary.settings import RegressionOptions
@@ -104,26 +104,6 @@ def tagging(
         shown={"": [_row(family, made) for family in plan.families]},
         written=tuple(map(str, written)),
     )
-
-
-def models() -> Results:
-    """The catalogue, as the table `models`."""
-    rows = [
-        {
-            "model": model.name,
-            "columns of a": model.formula,
-            "alpha": "fitted" if model.fits_alpha else f"{model.alpha:g}",
-            "needs": ", ".join(model.needs) or None,
-            "source": model.source,
-        }
-        for model in MODELS
-    ]
-    title = (
-        "E[h2_j] = sum_k a_jk tau_k. Each column of a is multiplied by [2f(1-f)]^(1+alpha), and\n"
-        "w is the LDAK weight. --alpha sets alpha in any model, and the suffix +alpha fits it.\n"
-        "Annotations come from --annot. The other needs are computed from the genotypes.\n"
-    )
-    return Results(tables={"models": rows}, shown={title: rows})
 
 
 def _export(made: Tagging, model: str, path: Path) -> Path:

@@ -8,8 +8,8 @@ import polars as pl
 from herit.core.arrays import Index, Mask, Vector
 from herit.core.errors import InputError, counted
 from herit.core.sumstats import SumStats
-from herit.summary.alleles import align
-from herit.summary.matching import match_snps
+from herit.summary.matching.alleles import align
+from herit.summary.matching.pairing import match_snps
 from herit.summary.regression import FEWEST_SNPS, Regression, regression_of
 
 

@@ -13,7 +13,7 @@ from scipy.linalg import blas, lapack
 
 from herit.core.arrays import Matrix, Vector
 from herit.core.executor import Executor
-from herit.individual.band import Rotated, rotate
+from herit.individual.exact.band import Rotated, rotate
 from herit.individual.likelihood import TRAIT_PAIRS, Adjustment, Point, null_variances
 
 # An eigendecomposition pays once there are more traits than n^2 over this.

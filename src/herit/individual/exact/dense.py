@@ -12,9 +12,9 @@ import numpy as np
 
 from herit.core.arrays import Index, Matrix, Vector
 from herit.core.executor import Executor, spans
+from herit.individual.exact.sweep import PANEL_ROWS, Inverse, invert, subtract_product
+from herit.individual.exact.terms import Terms
 from herit.individual.likelihood import DOUBLE_PRECISION_ROWS, THREADS_FROM, Point, null_variances
-from herit.individual.sweep import PANEL_ROWS, Inverse, invert, subtract_product
-from herit.individual.terms import Terms
 
 PROBES = 15
 # Single precision serves while the mean of 1 / eigenvalue^2 of V is under this.

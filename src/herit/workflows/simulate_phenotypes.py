@@ -1,4 +1,4 @@
-"""`herit simulate genotypes` and `herit simulate phenotypes`."""
+"""`herit simulate phenotypes`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,12 +16,12 @@ from herit.core.settings import GenotypeInput, Location
 from herit.formats.output import output_path, write_frame, write_frames, write_rows
 from herit.models.facts import SnpFacts
 from herit.report.files import write_json
-from herit.study.settings import GenomeOptions, TraitOptions
+from herit.study.settings import TraitOptions
 from herit.study.traits import TraitModel, Traits
 from herit.workflows.steps import prepare_output, settings_in_force
 
 PHENO, TRUTH, EFFECTS = ".pheno", ".truth.tsv", ".effects.tsv.gz"
-GENOTYPES_JSON, PHENOTYPES_JSON = ".genotypes.json", ".phenotypes.json"
+PHENOTYPES_JSON = ".phenotypes.json"
 REPLICATES_AT_ONCE = 100
 
 
@@ -30,38 +30,6 @@ class TraitResults(Results):
     """`traits` has `FID`, `IID` and a column per replicate. The table `truth` has their h2."""
 
     traits: pl.DataFrame
-
-
-def simulate_genotypes(
-    options: GenomeOptions = GenomeOptions(), *, out: Location, seed: int = 1, run: Run = Run()
-) -> Results:
-    """Simulate genomes, and write their sequence, array and imputed views with annotations."""
-    from herit.study.genomes import SUFFIXES, simulate_genomes
-
-    prepare_output(out, [*SUFFIXES, GENOTYPES_JSON])
-    genomes = simulate_genomes(options, seed, out, run.executor)
-    rows = [_view_row(view, genomes.open(view, run.executor)) for view in genomes.views]
-    results = Results(
-        notes=genomes.notes,
-        settings=settings_in_force(run, options, {"seed": seed, "imputer": genomes.imputer}),
-        tables={"views": rows},
-        shown={"": rows},
-    )
-    record = write_json(results, output_path(out, GENOTYPES_JSON), run.command)
-    return replace(results, written=tuple(map(str, (*genomes.written, record))))
-
-
-def _view_row(view: str, genotypes: Genotypes) -> Row:
-    maf, info = genotypes.maf, genotypes.snps["info"].drop_nulls().to_numpy()
-    return {
-        "view": view,
-        "people": genotypes.n_people,
-        "SNPs": genotypes.n_snps,
-        "least MAF": float(maf.min()),
-        "MAF < 0.01": int((maf < 0.01).sum()),
-        "mean score": float(info.mean()) if len(info) else None,
-        "bfile": genotypes.source,
-    }
 
 
 def simulate_phenotypes(

@@ -14,9 +14,9 @@ from herit.core.arrays import Index, Mask, Vector
 from herit.core.errors import InputError, counted
 from herit.core.sumstats import SumStats
 from herit.formats.gwas.variants import KINDS, POSITIONAL, parse_positional
-from herit.summary import overlap
-from herit.summary.alleles import Agreement, align
-from herit.summary.joining import equal_keys
+from herit.summary.matching import mismatch
+from herit.summary.matching.alleles import Agreement, align
+from herit.summary.matching.joining import equal_keys
 
 NOT_IDS = (".", "NA", "-", "")
 
@@ -182,7 +182,7 @@ def _rsid_keys(gwas: pl.DataFrame, reference: pl.DataFrame) -> tuple[pl.Series, 
 
 
 def _position_keys(gwas: pl.DataFrame, reference: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
-    key = pl.when(overlap.PLACED).then(pl.col("chrom").cast(pl.Int64) * 2**40 + pl.col("pos"))
+    key = pl.when(mismatch.PLACED).then(pl.col("chrom").cast(pl.Int64) * 2**40 + pl.col("pos"))
     return gwas.select(key).to_series(), reference.select(key).to_series()
 
 
@@ -216,10 +216,10 @@ def _check_overlap(
     own, other = pairing.gwas, pairing.reference
     if len(rows) >= max(1, gwas.min_match * min(own.height, other.height)):
         return
-    could = overlap.could_match(own, pairing.partner[rows], other, rows)
+    could = mismatch.could_match(own, pairing.partner[rows], other, rows)
     if len(rows) >= max(1, gwas.min_match * could):
         return
-    cause = overlap.likely_cause(own, other, could, 2 * other_alleles > max(could - len(rows), 0))
+    cause = mismatch.likely_cause(own, other, could, 2 * other_alleles > max(could - len(rows), 0))
     if not len(rows):
         raise InputError(f"{gwas.source}: none of its SNPs matches {source}. {cause}")
     raise InputError(

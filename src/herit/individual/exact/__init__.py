@@ -1,0 +1,1 @@
+"""The exact solvers of the restricted likelihood, on GRMs in memory."""

@@ -1,0 +1,1 @@
+"""Matching the rows of a GWAS to the SNPs of a reference."""

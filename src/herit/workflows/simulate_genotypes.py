@@ -1,0 +1,46 @@
+"""`herit simulate genotypes`."""
+
+from dataclasses import replace
+
+from herit.core.fit import Results, Row
+from herit.core.genotypes import Genotypes
+from herit.core.run import Run
+from herit.core.settings import Location
+from herit.formats.output import output_path
+from herit.report.files import write_json
+from herit.study.settings import GenomeOptions
+from herit.workflows.steps import prepare_output, settings_in_force
+
+GENOTYPES_JSON = ".genotypes.json"
+
+
+def simulate_genotypes(
+    options: GenomeOptions = GenomeOptions(), *, out: Location, seed: int = 1, run: Run = Run()
+) -> Results:
+    """Simulate genomes, and write their sequence, array and imputed views with annotations."""
+    from herit.study.genomes import SUFFIXES, simulate_genomes
+
+    prepare_output(out, [*SUFFIXES, GENOTYPES_JSON])
+    genomes = simulate_genomes(options, seed, out, run.executor)
+    rows = [_view_row(view, genomes.open(view, run.executor)) for view in genomes.views]
+    results = Results(
+        notes=genomes.notes,
+        settings=settings_in_force(run, options, {"seed": seed, "imputer": genomes.imputer}),
+        tables={"views": rows},
+        shown={"": rows},
+    )
+    record = write_json(results, output_path(out, GENOTYPES_JSON), run.command)
+    return replace(results, written=tuple(map(str, (*genomes.written, record))))
+
+
+def _view_row(view: str, genotypes: Genotypes) -> Row:
+    maf, info = genotypes.maf, genotypes.snps["info"].drop_nulls().to_numpy()
+    return {
+        "view": view,
+        "people": genotypes.n_people,
+        "SNPs": genotypes.n_snps,
+        "least MAF": float(maf.min()),
+        "MAF < 0.01": int((maf < 0.01).sum()),
+        "mean score": float(info.mean()) if len(info) else None,
+        "bfile": genotypes.source,
+    }
