@@ -6,12 +6,17 @@ from herit.core.run import Run
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.core.tagging import Tagging
 from herit.formats.gwas.settings import GwasOptions
-from herit.individual.settings import GrmInput, PcaOptions, PhenotypeInput, RemlOptions
+from herit.individual.settings import (
+    GrmInput,
+    MomentOptions,
+    PcaOptions,
+    PhenotypeInput,
+    RemlOptions,
+)
 from herit.study.settings import GenomeOptions, TraitOptions
 from herit.summary.ldsc.settings import LdscOptions, RgOptions, ScoreInput
 from herit.summary.settings import RegressionOptions, SumHerOptions, ThinOptions
 from herit.workflows.catalogue import models as list_models
-from herit.workflows.cohort import pca, unrelated
 from herit.workflows.demo import demo
 from herit.workflows.greml import he, pcgc, reml
 from herit.workflows.grms import grm, merge_grms
@@ -19,6 +24,7 @@ from herit.workflows.gwas import gwas
 from herit.workflows.ldsc import ldsc
 from herit.workflows.ldscore import ldscore
 from herit.workflows.panel import thin, weights
+from herit.workflows.pca import pca
 from herit.workflows.reference import open_tagging
 from herit.workflows.report import report as write_report
 from herit.workflows.rg import rg
@@ -29,6 +35,7 @@ from herit.workflows.study import study as run_study
 from herit.workflows.sumher import compare, sumher
 from herit.workflows.sumstats import sumstats
 from herit.workflows.tagging import tagging
+from herit.workflows.unrelated import unrelated
 
 __all__ = [
     "Component",
@@ -40,6 +47,7 @@ __all__ = [
     "InputError",
     "LdscOptions",
     "ModelOptions",
+    "MomentOptions",
     "PcaOptions",
     "PhenotypeInput",
     "RegressionOptions",

@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from herit.core.errors import InputError
+from herit.formats.bgzip import END as BGZF_END
 from herit.formats.table import MAX_COLUMNS, Field, open_table
 from herit.formats.text import columns, layout, rows
-from herit.formats.text.source import BGZF_END, MAX_LINE
+from herit.formats.text.source import MAX_LINE
 
 CLEAN = "ID\tX\tN\n007\t0.5\t12\nrs2\t-1.25\tNA\nNA\t3e-05\t7\n"
 ROWS = [("007", 0.5, 12), ("rs2", -1.25, None), ("NA", 3e-5, 7)]

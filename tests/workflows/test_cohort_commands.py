@@ -12,7 +12,7 @@ from herit.formats.plink import write_plink
 from herit.individual import pca as solver
 from herit.individual.grm import kinship
 from herit.individual.settings import PcaOptions
-from herit.workflows.cohort import pca
+from herit.workflows.pca import pca
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def test_components_that_did_not_settle_are_named(toy, monkeypatch):
 
 
 def test_too_little_memory_for_a_grm_goes_matrix_free(toy, monkeypatch):
-    monkeypatch.setattr("herit.workflows.cohort.gram_bytes", lambda n: 2**50)
+    monkeypatch.setattr("herit.individual.grm.gram_bytes", lambda n: 2**50)
     assert "without a GRM" in pca(GenotypeInput(bfile=toy, chr="1")).notes[-1]
 
 
@@ -122,7 +122,7 @@ def test_unrelated_takes_a_stored_grm_and_a_list(herit, grm, tmp_path):
     [
         (["pca"], "either genotypes"),
         (["pca", "TOY", "--grm", "g"], "either genotypes"),
-        (["pca", "--grm", "g", "--maf", 0.1], "--maf has no effect"),
+        (["pca", "--grm", "g", "--maf", 0.1], "--maf cannot change a stored GRM"),
         (["pca", "--grm", "g", "--prune-r2", 0.1], "need genotypes"),
         (["pca", "TOY", "--pcs", 601], "600 at most"),
         (["pca", "TOY", "--prune-kb", 5], "--prune-r2 too"),

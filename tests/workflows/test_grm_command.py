@@ -5,9 +5,15 @@ import shutil
 import numpy as np
 import pytest
 
+from herit.core.executor import SERIAL
 from herit.core.settings import GenotypeInput
 from herit.formats.gcta import open_grm, open_mgrm
 from herit.workflows.grms import grm
+
+
+def stored(prefix):
+    file = open_grm(prefix)
+    return file.read(file.people, SERIAL).values
 
 
 def floats(prefix, ending=".grm.bin"):
@@ -21,7 +27,7 @@ def test_gctas_grm_with_missing_calls(herit, data):
     np.testing.assert_array_equal(floats(made.out, ".grm.N.bin"), floats(theirs, ".grm.N.bin"))
     assert made.file(".grm.id").read_text() == (data / "gcta/gaps.grm.id").read_text()
     (kept,) = grm(GenotypeInput(bfile=data / "input/gaps"), "gcta").grms
-    np.testing.assert_array_equal(kept.values, open_grm(made.out).read().values)
+    np.testing.assert_array_equal(kept.values, stored(made.out))
 
 
 def test_merged_chromosomes_equal_the_whole(herit, toy, tmp_path):
@@ -53,8 +59,8 @@ def test_merging_follows_each_pairs_calls_and_people(herit, data, tmp_path):
     np.testing.assert_allclose(floats(merged.out), floats(data / "gcta/gaps"), atol=1e-5)
     (tmp_path / "keep").write_text("".join(merged.file(".grm.id").open().readlines()[5:]))
     fewer = herit("grm", "--merge", tmp_path / "list", "--keep", tmp_path / "keep", out="fewer")
-    whole = open_grm(merged.out).read().values
-    np.testing.assert_array_equal(open_grm(fewer.out).read().values, whole[5:, 5:])
+    whole = stored(merged.out)
+    np.testing.assert_array_equal(stored(fewer.out), whole[5:, 5:])
     twice = herit("grm", "--merge", tmp_path / "extract", tmp_path / "extract", status=2)
     assert "each given once" in twice.stderr
     assert (

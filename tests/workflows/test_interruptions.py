@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from herit.core import machine
+from herit.core.executor import Executor
 from herit.summary import tagging
 
 # The command, with a signal to itself just before it writes chromosome 4's sums.
@@ -114,4 +115,4 @@ def test_memory_defaults_to_the_jobs_limit(tmp_path, monkeypatch, line, file):
     (tmp_path / "memory.max").write_text("max\n")
     monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
-    assert machine.Executor().memory_limit() == 123456789
+    assert Executor().memory_limit() == 123456789

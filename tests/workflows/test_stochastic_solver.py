@@ -9,7 +9,7 @@ from herit.core.run import Run
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.individual.matrix_free import lanczos, probes
 from herit.individual.settings import MomentOptions, PhenotypeInput, RemlOptions
-from herit.workflows import cohort, greml, solvers
+from herit.workflows import greml, solvers, unrelated
 
 SOLVERS = "exact", "stochastic"
 
@@ -130,10 +130,10 @@ def test_relatives_are_counted_and_dropped(herit, flags):
 
 
 def test_unrelated_needs_no_grm(toy, monkeypatch):
-    whole = cohort.unrelated(GenotypeInput(bfile=toy), cutoff=0.1)
-    monkeypatch.setattr(cohort, "MOST_PEOPLE_IN_A_GRM", 0)
-    monkeypatch.delattr(cohort, "kinship")
-    assert cohort.unrelated(GenotypeInput(bfile=toy), cutoff=0.1).people.equals(whole.people)
+    whole = unrelated.unrelated(GenotypeInput(bfile=toy), cutoff=0.1)
+    monkeypatch.setattr("herit.individual.grm.MOST_PEOPLE_IN_A_GRM", 0)
+    monkeypatch.delattr(unrelated, "kinship")
+    assert unrelated.unrelated(GenotypeInput(bfile=toy), cutoff=0.1).people.equals(whole.people)
 
 
 def test_dosages(data, traits):

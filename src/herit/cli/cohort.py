@@ -28,9 +28,9 @@ def pca(
 
     Example: herit pca --bfile cohort --maf 0.05 --prune-r2 0.2 --clusters 3 --out cohort
     """
-    from herit.workflows import cohort
+    from herit.workflows.pca import pca
 
-    return cohort.pca(genotypes, options, grm=grm, seed=seed, out=out, run=run)
+    return pca(genotypes, options, grm=grm, seed=seed, out=out, run=run)
 
 
 def unrelated(
@@ -44,9 +44,9 @@ def unrelated(
 
     Example: herit unrelated --bfile cohort --maf 0.01 --cutoff 0.05 --out unrelated
     """
-    from herit.workflows import cohort
+    from herit.workflows.unrelated import unrelated
 
-    return cohort.unrelated(genotypes, grm=grm, cutoff=cutoff, out=out, run=run)
+    return unrelated(genotypes, grm=grm, cutoff=cutoff, out=out, run=run)
 
 
 def gwas(genotypes: GenotypeInput, phenotypes: PhenotypeInput, out: Out, run: Run) -> Results:

@@ -58,6 +58,6 @@ def show(results: Results) -> None:
 
 def tell(message: str) -> None:
     """One message on stderr."""
-    from herit.report.terminal import printable
+    from herit.report.cells import printable
 
     print(printable(message), file=sys.stderr)

@@ -6,6 +6,8 @@ types only describe the columns. `herit.models.columns` computes them, a block o
 
 from dataclasses import dataclass
 
+from herit.core.grouping import grouped
+
 ALPHA_NODES = (-1.25, -1.0, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5)
 
 
@@ -58,6 +60,10 @@ class Design:
         return [column.key(self.alpha) for column in self.columns]
 
 
+UNIFORM = Design((Column("base", (), ()),), alpha=-1)
+"""The same heritability at every SNP, as behind GCTA's GRM."""
+
+
 @dataclass(frozen=True)
 class Family:
     """The matrices of one model. Estimators fit each, and keep the one with the highest logl.
@@ -72,7 +78,4 @@ class Family:
 
     def variants(self) -> dict[str | None, list[Design]]:
         """The designs of each variant, in order of alpha."""
-        grouped: dict[str | None, list[Design]] = {}
-        for design in self.designs:
-            grouped.setdefault(design.variant, []).append(design)
-        return grouped
+        return grouped(self.designs, lambda design: design.variant)

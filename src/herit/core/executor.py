@@ -26,9 +26,10 @@ Progress = Callable[[str, int, int], None]
 GB = 2**30
 
 
-def spans(count: int, size: int) -> list[slice]:
-    """Cut `range(count)` into slices of at most `size`."""
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+def spans(whole: int | slice, size: int) -> list[slice]:
+    """Cut a slice, or `range(whole)`, into slices of at most `size`."""
+    first, stop = (whole.start, whole.stop) if isinstance(whole, slice) else (0, whole)
+    return [slice(start, min(start + size, stop)) for start in range(first, stop, size)]
 
 
 class _Thread(threading.local):

@@ -108,7 +108,8 @@ class Genotypes:
     def portable(self) -> "Genotypes":
         """Only what reading the calls needs: to send to a worker."""
         snps = self.snps.select("chrom", "file", "row", "freq", "missing")
-        return replace(self, snps=snps, listed=pl.DataFrame())
+        nameless = pl.select(pl.repeat(None, self.n_people))
+        return replace(self, snps=snps, people=nameless, listed=pl.DataFrame())
 
     def select_people(self, people: Index) -> "Genotypes":
         """Some of the people, in the order given. `freq` and `missing` stay those of all."""

@@ -3,6 +3,7 @@
 Modules named `settings` import nothing heavy, so that `--help` is quick.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,11 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 from herit.core.errors import InputError
 
 Location = str | Path
+
+
+def as_paths(given: Location | Iterable[Location]) -> list[Location]:
+    """Python callers may give one path where there can be several."""
+    return [given] if isinstance(given, str | Path) else list(given)
 
 
 @dataclass(frozen=True)

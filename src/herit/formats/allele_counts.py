@@ -38,8 +38,7 @@ def count_alleles(genotypes: Genotypes, executor: Executor) -> Counts:
 
 def _count_snps(genotypes: Genotypes, counts: Counts, task: slice) -> None:
     n = genotypes.n_people
-    for part in spans(task.stop - task.start, max(1, CALLS_IN_CACHE // n)):
-        snps = slice(task.start + part.start, task.start + part.stop)
+    for snps in spans(task, max(1, CALLS_IN_CACHE // n)):
         if genotypes.hard_calls:
             called, total, squares = packed.moments(genotypes.packed(snps), n)
         else:

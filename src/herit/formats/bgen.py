@@ -10,7 +10,6 @@ import polars as pl
 from herit.core.arrays import Index, Matrix
 from herit.core.errors import InputError, examples
 from herit.formats.fileset import (
-    NO_FID,
     SNP_COLUMNS,
     DosageFile,
     Fileset,
@@ -21,6 +20,7 @@ from herit.formats.fileset import (
     people_without_fid,
     snp_table,
 )
+from herit.formats.people import NO_FID
 from herit.formats.table import Field, open_table
 
 MAGIC_AT, MAGICS = slice(16, 20), (b"bgen", bytes(4))

@@ -16,9 +16,7 @@ from herit.core.arrays import Bytes, Index, Matrix
 from herit.core.errors import InputError
 from herit.core.genotypes import GenotypeFile
 from herit.formats.chromosomes import chromosome_numbers
-
-NO_FID = "0"
-"""Everyone's FID where a file has none, as in PLINK 2."""
+from herit.formats.people import NO_FID
 
 SNP_COLUMNS = {
     "chrom": pl.String,

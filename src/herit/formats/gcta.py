@@ -16,16 +16,16 @@ import numpy as np
 import polars as pl
 
 from herit.core.arrays import Vector
-from herit.core.errors import InputError, examples
+from herit.core.errors import InputError
 from herit.core.executor import Executor, spans
 from herit.core.grm import TILE, Grm, Makeup, fill_rows, triangle_size
 from herit.core.settings import Location
 from herit.formats.output import atomic, output_path, together, write_frame
-from herit.formats.table import Field, open_table
+from herit.formats.people import NO_FID, refuse_repeats, rows_of
+from herit.formats.table import FEW_ROWS, Field, open_table
 
 VALUES, DIVISORS, PEOPLE, MAKEUP = ".grm.bin", ".grm.N.bin", ".grm.id", ".grm.json"
 GRM_SUFFIXES = (VALUES, DIVISORS, PEOPLE, MAKEUP)
-SAMPLE_ROWS = 40  # programs write these files, so a few rows show their layout
 FLOAT = np.dtype("<f4")
 
 
@@ -42,8 +42,8 @@ class GrmFile:
     def paths(self) -> list[Path]:
         return [output_path(self.prefix, suffix) for suffix in GRM_SUFFIXES]
 
-    def read(self, divisor: bool = False, executor: Executor | None = None) -> Grm:
-        """The matrix and, on request, its divisors."""
+    def read(self, people: pl.DataFrame, executor: Executor, divisor: bool = False) -> Grm:
+        """The matrix of some of its people and, on request, its divisors."""
         n, path = self.people.height, output_path(self.prefix, VALUES)
         values = np.empty((n, n), np.float32)
 
@@ -58,9 +58,10 @@ class GrmFile:
                 )
             fill_rows(values, rows, stored)
 
-        list((executor or Executor()).map(fill, spans(n, TILE)))
+        list(executor.map(fill, spans(n, TILE)))
         divisors = self._divisors() if divisor else None
-        return Grm(self.name, values, self.people, divisors, self.makeup)
+        whole = Grm(self.name, values, self.people, divisors, self.makeup)
+        return whole.select(rows_of(people, self.people).to_numpy())
 
     def _divisors(self) -> Vector:
         path = output_path(self.prefix, DIVISORS)
@@ -74,17 +75,13 @@ def open_grm(prefix: Location) -> GrmFile:
     values, ids = output_path(prefix, VALUES), output_path(prefix, PEOPLE)
     if not values.is_file():
         raise InputError(f"{values}: there is no such file. Give the GRM's path without {VALUES}.")
-    table = open_table(ids, sample_rows=SAMPLE_ROWS)
+    table = open_table(ids, sample_rows=FEW_ROWS)
     rows = table.read(
         {"fid": Field(0, required=True), "iid": Field(min(table.width - 1, 1), required=True)}
     )
     rows = rows[int(rows["iid"][0].upper() == "IID") :]  # PLINK 2 writes a header
-    people = rows.select(fid="fid" if table.width > 1 else pl.lit("0"), iid="iid")
-    if (twice := people.filter(people.is_duplicated()).unique(maintain_order=True)).height:
-        raise InputError(
-            f"{ids}: it lists the same person twice "
-            f"({examples(map(' '.join, twice.iter_rows()))}). Give each their own FID and IID."
-        )
+    people = rows.select(fid="fid" if table.width > 1 else pl.lit(NO_FID), iid="iid")
+    refuse_repeats(ids, people)
     _check_size(values, people.height)
     name, makeup = _read_makeup(prefix)
     return GrmFile(prefix, name, people, makeup)

@@ -16,6 +16,7 @@ from herit.formats.filters import check_species, filter_people, filter_snps, not
 from herit.formats.genetic_map import interpolate_cm
 from herit.formats.info import read_info
 from herit.formats.keys import repeated
+from herit.formats.people import refuse_repeats
 from herit.formats.pgen import read_pgen
 from herit.formats.plink import read_plink
 from herit.formats.vcf import read_vcf
@@ -103,11 +104,7 @@ def _filesets(settings: GenotypeInput, executor: Executor) -> tuple[str, list[Fi
 
 def _people(filesets: list[Fileset], delimiter: str | None) -> tuple[pl.DataFrame, list[str]]:
     first, people = filesets[0].paths[-1], filesets[0].people
-    if (twice := people.filter(people.is_duplicated()).unique(maintain_order=True)).height:
-        raise InputError(
-            f"{first}: it lists the same person twice "
-            f"({examples(map(' '.join, twice.iter_rows()))}). Give each their own FID and IID."
-        )
+    refuse_repeats(first, people)
     for fileset in filesets[1:]:
         if not fileset.people.equals(people):
             raise InputError(

@@ -16,13 +16,12 @@ from herit.core.settings import Location
 from herit.formats.chromosomes import chromosome_files, chromosome_numbers, chromosomes_on_disk
 from herit.formats.keys import is_ascending
 from herit.formats.output import atomic, output_path, together, write_frame, write_frames
-from herit.formats.table import Field, open_table
+from herit.formats.table import FEW_ROWS, Field, open_table
 
 SCORES, COUNTS, COMMON_COUNTS = ".l2.ldscore", ".l2.M", ".l2.M_5_50"
 ANNOTATIONS, FREQUENCIES = ".annot", ".frq"
 COMPRESSIONS = (".gz", ".bz2", "")
 COMMON_MAF = 0.05
-SAMPLE_ROWS = 40  # programs write these files, so a few rows show their layout
 SNP_FIELDS = {"id": "SNP", "chrom": "CHR", "pos": "BP", "cm": "CM", "maf": "MAF"}
 
 
@@ -104,7 +103,7 @@ def read_scores(prefix: Prefix, executor: Executor) -> ScoreTable:
 
 
 def _read_score_file(path: Path) -> ScoreTable:
-    table = open_table(path, lambda cells: "SNP" in map(str.upper, cells), SAMPLE_ROWS)
+    table = open_table(path, lambda cells: "SNP" in map(str.upper, cells), FEW_ROWS)
     at = {name: table.find(spelling) for name, spelling in SNP_FIELDS.items()}
     names = {c: name for c, name in enumerate(table.header or ()) if c not in at.values()}
     if None in (at["id"], at["chrom"], at["pos"]) or not names:

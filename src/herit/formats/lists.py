@@ -1,4 +1,4 @@
-"""Lists of SNPs, of people and of regions, and LDAK weights."""
+"""Lists of SNPs, of people and of regions."""
 
 import re
 from collections.abc import Sequence
@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from herit.core.arrays import Mask, Vector
+from herit.core.arrays import Mask
 from herit.core.errors import InputError, examples
-from herit.core.genotypes import Genotypes
 from herit.core.settings import Location
 from herit.formats.chromosomes import chromosome_numbers
-from herit.formats.fileset import NO_FID
 from herit.formats.intervals import covered
+from herit.formats.people import NO_FID, some_people
 from herit.formats.table import Field, Table, is_number, open_table
 
 SNP_HEADERS = ("SNP", "RSID", "ID", "PREDICTOR", "SNPID", "MARKERNAME", "VARIANT_ID")
@@ -43,23 +42,6 @@ def _id_columns(table: Table) -> list[int]:
     return [at for at, cell in enumerate(first) if at == 0 or not is_number(cell)]
 
 
-def read_weights(path: Location, genotypes: Genotypes) -> tuple[Vector, int]:
-    """Each SNP's weight, and the count of SNPs that the file lacks, which get 0."""
-    table = open_table(path, lambda cells: len(cells) > 1 and not is_number(cells[1]))
-    weight = Field(table.find("WEIGHT") or 1, "number", required=True)
-    rows = table.read({"name": Field(0, required=True), "weight": weight})
-    if (negative := rows.filter(pl.col("weight") < 0)).height:
-        raise table.error(negative["line"][0], weight.column, "weights cannot be negative.")
-    rows = rows.unique(["name", "weight"], maintain_order=True)
-    if (repeated := rows.filter(~pl.col("name").is_first_distinct())).height:
-        problem = f"{repeated['name'][0]} already has another weight. Keep one row per SNP."
-        raise table.error(repeated["line"][0], 0, problem)
-    joined = genotypes.snps.select("name").join(rows, "name", "left", maintain_order="left")
-    if joined["weight"].null_count() == joined.height:
-        raise no_snp_matches(path, rows["name"], genotypes.snps)
-    return joined["weight"].fill_null(0).to_numpy(), joined["weight"].null_count()
-
-
 def no_snp_matches(path: Location, ids: pl.Series, snps: pl.DataFrame) -> InputError:
     """The error for a file whose IDs are all foreign to the genotypes."""
     return InputError(
@@ -82,8 +64,8 @@ def people_in_list(path: Location, people: pl.DataFrame) -> Mask:
     found = people.with_row_index().join(named, on, "semi")["index"].to_numpy()
     if not len(found):
         raise InputError(
-            f"{path}: none of its people ({examples(map(' '.join, named.iter_rows()))}) is in the "
-            f"genotypes ({examples(map(' '.join, people.iter_rows()))}). Use the same IDs in both."
+            f"{path}: none of its people ({some_people(named)}) is in the "
+            f"genotypes ({some_people(people)}). Use the same IDs in both."
         )
     return np.isin(np.arange(people.height), found)
 

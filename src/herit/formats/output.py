@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,12 +17,24 @@ from herit.core.errors import InputError
 from herit.core.fit import Row
 from herit.core.settings import Location
 
+LONGEST_NAME = 100  # bytes
 _waiting: ContextVar[ExitStack | None] = ContextVar("waiting", default=None)
 
 
 def output_path(out: Location, suffix: str) -> Path:
     """The file that the prefix `--out` gives for one ending."""
     return Path(f"{out}{suffix}")
+
+
+def file_endings(names: Iterable[str]) -> list[str]:
+    """Names as parts of file names: safe on any file system, and distinct in any letter case."""
+    found: dict[str, str] = {}
+    for name in names:
+        plain = re.sub(r"[^\w.+-]", "_", name).encode()[:LONGEST_NAME].decode(errors="ignore")
+        while plain.casefold() in found:
+            plain += "_"
+        found[plain.casefold()] = plain
+    return list(found.values())
 
 
 def check_outputs(

@@ -13,7 +13,7 @@ import polars as pl
 from herit.core.arrays import Index, Matrix
 from herit.core.errors import InputError, counted, examples
 from herit.core.settings import Location
-from herit.formats.fileset import NO_FID
+from herit.formats.people import NO_FID, some_people
 from herit.formats.table import Field, Table, is_number, open_table
 
 ID_HEADERS = ("FID", "IID", "ID", "ID_1", "EID", "SAMPLE", "SAMPLE_ID")
@@ -114,15 +114,12 @@ def _id_columns(table: Table, people: pl.DataFrame) -> dict[str, int]:
 
 
 def _match(table: Table, ids: pl.DataFrame, people: pl.DataFrame) -> tuple[Index, Index]:
-    def shown(frame: pl.DataFrame) -> str:
-        return examples(map(" ".join, frame.select(pl.col("^[fi]id$")).iter_rows()))
-
     both = all("fid" in side and (side["fid"] != NO_FID).any() for side in (ids, people))
     keys = ["fid", "iid"] if both else ["iid"]
     if (twice := ids.filter(~pl.struct(keys).is_first_distinct())).height:
         raise InputError(
             f"{table.path}, line {twice['line'][0]}: it lists the same person twice "
-            f"({shown(twice)}), and the genotypes have a row each ({shown(people)}). "
+            f"({some_people(twice)}), and the genotypes have a row each ({some_people(people)}). "
             "Keep one row per person."
         )
     pairs = ids.with_row_index("row").join(people.with_row_index("person"), keys)
@@ -130,8 +127,8 @@ def _match(table: Table, ids: pl.DataFrame, people: pl.DataFrame) -> tuple[Index
         only_fid = both and ids["iid"].is_in(people["iid"].implode()).any()
         cure = "The IIDs match and the FIDs do not: correct or remove the FID column."
         raise InputError(
-            f"{table.path}: none of its people ({shown(ids)}) is in the genotypes "
-            f"({shown(people)}). {cure if only_fid else 'Use the same IDs in both.'}"
+            f"{table.path}: none of its people ({some_people(ids)}) is in the genotypes "
+            f"({some_people(people)}). {cure if only_fid else 'Use the same IDs in both.'}"
         )
     if (unclear := pairs.filter(pl.col("row").is_duplicated())).height:
         raise InputError(

@@ -11,8 +11,9 @@ from herit.core import packed
 from herit.core.arrays import Bytes, Index, Matrix
 from herit.core.errors import InputError
 from herit.core.settings import Location
-from herit.formats.fileset import NO_FID, Fileset, damaged, first_bytes, snp_table
+from herit.formats.fileset import Fileset, damaged, first_bytes, snp_table
 from herit.formats.output import atomic, output_path, together, write_frame
+from herit.formats.people import NO_FID
 from herit.formats.table import Field, is_number, open_table
 
 MAGIC = b"\x6c\x1b\x01"

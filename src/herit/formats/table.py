@@ -40,9 +40,10 @@ from herit.formats.text.layout import (
 )
 from herit.formats.text.rows import Grid
 
-__all__ = ["Field", "Table", "is_number", "open_table"]
+__all__ = ["FEW_ROWS", "Field", "Table", "is_number", "open_table"]
 
 MAX_COLUMNS = 20_000
+FEW_ROWS = 40  # enough to show the layout of a file that a program wrote
 
 T = TypeVar("T")
 

@@ -20,6 +20,7 @@ import polars as pl
 from herit.core import packed
 from herit.core.arrays import Index, Matrix, Vector
 from herit.core.errors import InputError
+from herit.formats import bgzip
 from herit.formats.fileset import (
     SNP_COLUMNS,
     DosageFile,
@@ -38,8 +39,6 @@ MISSING = 0xFFFF
 CALLS_PER_BATCH = 2**21
 COUNT_OF_TYPE = np.array([0, 1, 2, np.nan], np.float32)
 ROUNDING = 0.02  # how far past its range a rounded dosage, or sum of probabilities, may lie
-BGZF_START, BGZF_MARK = b"\x1f\x8b\x08\x04", b"BC\x02\x00"
-BGZF_END = BGZF_MARK + b"\x1b\x00\x03" + bytes(9)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +60,7 @@ class _Scratch:
         descriptor, name = tempfile.mkstemp(".calls", "herit-")
         os.close(descriptor)
         self.path = Path(name)
-        self.delete = weakref.finalize(self, self.path.unlink, missing_ok=True)
+        weakref.finalize(self, self.path.unlink, missing_ok=True)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return object, ()
@@ -101,12 +100,10 @@ def read_vcf(path: Path) -> Fileset:
 
 def _check_whole(path: Path) -> None:
     """htslib only warns of a bgzipped file that stops between two blocks."""
-    start = first_bytes(path, 16)
-    if start.startswith(BGZF_START) and start.endswith(BGZF_MARK):
-        with path.open("rb") as file:
-            file.seek(-len(BGZF_END), os.SEEK_END)
-            if file.read() != BGZF_END:
-                raise damaged(path, "bgzip's closing block is missing")
+    first_bytes(path, 0)  # says why a file cannot be read
+    with path.open("rb") as file:
+        if bgzip.is_cut_short(file):
+            raise damaged(path, "bgzip's closing block is missing")
 
 
 def _declares(reader: Any, section: str, key: str) -> bool:

@@ -19,7 +19,7 @@ from herit.core.executor import Executor
 from herit.core.grm import Grm
 from herit.core.tails import chi2_tail
 from herit.individual import estimates, reml
-from herit.individual.estimates import Estimate, GrmComponent, with_se
+from herit.individual.estimates import Estimate, GrmComponent, as_fields
 from herit.individual.exact.dense import DenseSolver
 from herit.individual.likelihood import Likelihood, Solver, indistinct
 from herit.individual.search import maximise
@@ -137,20 +137,20 @@ def _estimates(
     components = tuple(
         PairComponent(
             **vars(own),
-            **with_se("h2_trait2", (other.h2, other.h2_se)),
-            **with_se("contribution_trait2", (other.contribution, other.contribution_se)),
-            **with_se("variance_trait2", (other.variance, other.variance_se)),
-            **with_se("covariance", joint.total(rows[2]), units),
-            **with_se("rg", _correlation(joint, rows)),
+            **as_fields("h2_trait2", (other.h2, other.h2_se)),
+            **as_fields("contribution_trait2", (other.contribution, other.contribution_se)),
+            **as_fields("variance_trait2", (other.variance, other.variance_se)),
+            **as_fields("covariance", joint.total(rows[2]), units),
+            **as_fields("rg", _correlation(joint, rows)),
         )
         for own, other, rows in zip(one["components"], two["components"], terms, strict=False)
     )
-    fields = one | with_se("rg", _correlation(joint, terms[:k].sum(0)))
+    fields = one | as_fields("rg", _correlation(joint, terms[:k].sum(0)))
     for name in ("h2", "h2_liability", "residual_variance", "total_variance"):
-        fields |= with_se(f"{name}_trait2", (two.get(name), two.get(f"{name}_se")))
+        fields |= as_fields(f"{name}_trait2", (two.get(name), two.get(f"{name}_se")))
     if overlap:
-        fields |= with_se("residual_correlation", _correlation(joint, terms[k]))
-        fields |= with_se("residual_covariance", joint.total(terms[k, 2]), units)
+        fields |= as_fields("residual_correlation", _correlation(joint, terms[k]))
+        fields |= as_fields("residual_covariance", joint.total(terms[k, 2]), units)
     logl = point.logl + sum(reml.logl_offset(*trait) for trait in pair)
     tested = terms[:k, 2].any(0)
     reduced = maximise(likelihood, free & ~tested)

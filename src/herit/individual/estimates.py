@@ -84,7 +84,7 @@ class Estimate:
         return ratio, self.se((top - ratio * bottom) / whole)
 
 
-def with_se(
+def as_fields(
     name: str, estimate: tuple[float | None, float | None], factor: float | None = 1.0
 ) -> dict[str, Any]:
     """The fields `name` and `name_se`, times a factor. There are none if there is no factor."""
@@ -133,29 +133,29 @@ def heritability(
 
     def of_set(name: str) -> dict[str, Any]:
         h2, share = parts.total(sets[name]), parts.ratio(sets[name], snps_only)
-        fields = with_se("h2", h2) | with_se("h2_liability", h2, liability)
+        fields = as_fields("h2", h2) | as_fields("h2_liability", h2, liability)
         if sizes.get(name):
             fields["snp_share"] = sizes[name] / sizes[ALL_SNPS]
-            fields |= with_se("enrichment", share, 1 / fields["snp_share"])
-        return fields | with_se("share", share)
+            fields |= as_fields("enrichment", share, 1 / fields["snp_share"])
+        return fields | as_fields("share", share)
 
     components = []
     for grm, row in zip(grms, own, strict=True):
         part = parts.total(row)
-        fields = with_se("contribution", part)
+        fields = as_fields("contribution", part)
         if grm.makeup is not None:
-            fields |= with_se("tau", part, 1 / grm.makeup.weight) | {"n_snps": grm.makeup.n_snps}
+            fields |= as_fields("tau", part, 1 / grm.makeup.weight) | {"n_snps": grm.makeup.n_snps}
         if grm.name in sets:
             fields |= of_set(grm.name)
         elif grm.makeup is None:
-            fields |= with_se("h2", part) | with_se("h2_liability", part, liability)
+            fields |= as_fields("h2", part) | as_fields("h2_liability", part, liability)
         components.append(GrmComponent(name=grm.name, **fields))
     others = [name for name in sets if all(name != grm.name for grm in grms)]
     sums = tuple(GrmComponent(name=name, n_snps=sizes[name], **of_set(name)) for name in others)
     h2 = parts.total(whole)
-    fields = with_se("h2", h2) | with_se("h2_liability", h2, liability) | interval(*h2)
+    fields = as_fields("h2", h2) | as_fields("h2_liability", h2, liability) | interval(*h2)
     if not np.allclose(whole, 1):
-        fields |= with_se("h2_all", parts.total(own.sum(0)))
+        fields |= as_fields("h2_all", parts.total(own.sum(0)))
     return fields | {"components": tuple(components), "sums": sums}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from herit.core.design import Design, Family
+from herit.core.parabola import Peak
 from herit.core.tails import chi2_tail
 from herit.individual.estimates import GrmFit, interval
 from herit.individual.reml import RemlFit
@@ -71,17 +72,15 @@ class Parabola:
 
 
 def _parabola(profile: Sequence[GrmFit]) -> Parabola | None:
-    peak = int(np.argmax(_merits(profile)))
-    near = profile[max(peak - 1, 0) : peak + 2]
+    best = int(np.argmax(_merits(profile)))
+    near = profile[max(best - 1, 0) : best + 2]
     if len(near) < 3 or not all(fit.converged for fit in near):
         return None
-    alphas = np.array([fit.alpha for fit in near])
-    square, linear, _ = np.polyfit(alphas, _merits(near), 2)
-    if square >= 0:
+    peak = Peak.of(np.array([fit.alpha for fit in near]), np.array(_merits(near)))
+    if peak.se is None:
         return None
-    top = round(float(-linear / (2 * square)), 2) + 0.0  # rounded, so that traits share GRMs
-    h2 = np.polyfit(alphas, np.array([fit.h2 for fit in near]), 2)
-    return Parabola(top, float((-2 * square) ** -0.5), float(2 * h2[0] * top + h2[1]))
+    top = round(peak.top, 2) + 0.0  # rounded, so that traits share GRMs
+    return Parabola(top, peak.se, float(peak.slopes @ np.array([fit.h2 for fit in near])))
 
 
 def _counting_alpha(fit: GrmFit, designs: Sequence[Design], parabola: Parabola | None) -> GrmFit:

@@ -17,6 +17,9 @@ from herit.core.grm import Grm, mirror, padded_rows, triangle_size
 from herit.individual.gram import Gram, gram_bytes
 from herit.individual.tiles import grm_in_tiles
 
+# A GRM's cost per call grows with the people. Some 25 passes cost the same at about this many.
+MOST_PEOPLE_IN_A_GRM = 10_000
+
 
 def kinship(
     genotypes: Genotypes, executor: Executor, weights: Vector | None = None, name: str = "base"
@@ -81,3 +84,8 @@ def require_grm_memory(genotypes: Genotypes, count: int, executor: Executor) -> 
     each = (6 if genotypes.snps["missing"].sum() else 4) * n * n
     job = f"Making {counted(count, 'GRM')} of {n:,} people"
     executor.require_memory(count * each + gram_bytes(n), job, "Use fewer people, with --keep.")
+
+
+def grm_is_small(n: int, executor: Executor) -> bool:
+    """Whether one GRM is the quicker way, where passes over the SNPs or tiles would also serve."""
+    return n <= MOST_PEOPLE_IN_A_GRM and 6 * n * n + gram_bytes(n) <= executor.memory_limit()

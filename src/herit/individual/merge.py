@@ -12,10 +12,10 @@ from operator import or_
 import numpy as np
 import polars as pl
 
-from herit.core.arrays import Index
 from herit.core.errors import InputError, counted, examples
 from herit.core.grm import Grm, Makeup, lower_triangle, symmetric, triangle_size
 from herit.formats.gcta import GrmFile
+from herit.formats.people import some_people
 
 
 def shared_people(files: Sequence[GrmFile]) -> tuple[pl.DataFrame, list[str]]:
@@ -24,7 +24,7 @@ def shared_people(files: Sequence[GrmFile]) -> tuple[pl.DataFrame, list[str]]:
     for file in files[1:]:
         both = people.join(file.people, ["fid", "iid"], "semi", maintain_order="left")
         if not both.height:
-            own, others = (examples(map(" ".join, p.iter_rows())) for p in (file.people, people))
+            own, others = some_people(file.people), some_people(people)
             raise InputError(
                 f"{file.prefix}: none of its people ({own}) is in the GRMs before it ({others}). "
                 "Use the same IDs in all."
@@ -32,12 +32,6 @@ def shared_people(files: Sequence[GrmFile]) -> tuple[pl.DataFrame, list[str]]:
         people = both
     lost = pl.concat(file.people for file in files).n_unique() - people.height
     return people, [f"{counted(lost, 'person', 'people')} dropped: not in every GRM"] * bool(lost)
-
-
-def rows_of(people: pl.DataFrame, file: GrmFile) -> Index:
-    """Where some of its people are in a GRM."""
-    numbered = file.people.with_row_index()
-    return people.join(numbered, ["fid", "iid"], "left", maintain_order="left")["index"].to_numpy()
 
 
 def by_column(files: Sequence[GrmFile]) -> dict[str, list[GrmFile]]:

@@ -11,7 +11,7 @@ from herit.core.errors import InputError
 from herit.core.executor import Executor
 from herit.core.grm import Grm, Labelled
 from herit.individual import estimates
-from herit.individual.estimates import with_se
+from herit.individual.estimates import as_fields
 from herit.individual.moments import MomentFit, Summer, moment_fits, of_stored
 from herit.individual.traits import Phenotypes, Trait
 
@@ -48,7 +48,7 @@ def pcgc_by(
             sums = summer(sample.people, basis, z[:, None], slopes)
             (fit,) = moment_fits(sums, sample, [at], grms, "pcgc", model)
             liability = fit.h2_liability, fit.h2_liability_se
-            marginal = with_se("h2_liability_marginal", liability, 1 / (1 + threshold_variance))
+            marginal = as_fields("h2_liability_marginal", liability, 1 / (1 + threshold_variance))
             fits[position] = replace(fit, **marginal)
     return [fits[position] for position in sorted(fits)]
 

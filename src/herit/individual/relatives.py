@@ -118,8 +118,8 @@ def pooled(grms: Sequence[Grm], executor: Executor = SERIAL) -> Matrix:
     mean = np.empty_like(grms[0].values)
 
     def fill(rows: slice) -> None:
-        for top in range(rows.start, rows.stop, ROWS_IN_CACHE):
-            tile = slice(top, min(top + ROWS_IN_CACHE, rows.stop)), slice(rows.stop)
+        for some in spans(rows, ROWS_IN_CACHE):
+            tile = some, slice(rows.stop)
             mean[tile] = sum(f * grm.values[tile] for f, grm in zip(fractions, grms, strict=True))
         mirror(mean, rows)
 

@@ -22,7 +22,7 @@ from herit.core.executor import Executor
 from herit.core.grm import Grm, Labelled, submatrix
 from herit.core.tails import chi2_tail, normal_tail
 from herit.individual import estimates
-from herit.individual.estimates import Estimate, GrmFit, with_se
+from herit.individual.estimates import Estimate, GrmFit, as_fields
 from herit.individual.exact.dense import DenseSolver
 from herit.individual.likelihood import Adjustment, Solver, indistinct
 from herit.individual.search import Failure, Summit, maximise
@@ -204,11 +204,11 @@ def variance_fields(
     fields = estimates.heritability(shares(variances), grms, liability)
     rows, scale = np.eye(len(grms) + 1), float(sample.scales[at])
     fields["components"] = tuple(
-        replace(component, **with_se("variance", variances.total(row), scale * scale))
+        replace(component, **as_fields("variance", variances.total(row), scale * scale))
         for component, row in zip(fields["components"], rows, strict=False)
     )
-    fields |= with_se("residual_variance", variances.total(rows[-1]), scale * scale)
-    return fields | with_se("total_variance", variances.total(rows.sum(0)), scale * scale)
+    fields |= as_fields("residual_variance", variances.total(rows[-1]), scale * scale)
+    return fields | as_fields("total_variance", variances.total(rows.sum(0)), scale * scale)
 
 
 def inverse_information(information: Matrix) -> Matrix:
@@ -259,7 +259,7 @@ def effects(sample: Sample, at: int, adjustment: Adjustment) -> tuple[Effect, ..
     unit = Estimate(sample.basis.T @ sample.y[:, at] / scale - shift, covariance)
     sizes = np.abs(to_effects).max(1).tolist()  # taken out, so that no square overflows
     return tuple(
-        Effect(sample.traits[at].name, name, **with_se("effect", unit.total(row / s), scale * s))
+        Effect(sample.traits[at].name, name, **as_fields("effect", unit.total(row / s), scale * s))
         for name, row, s in zip(sample.covariate_names, to_effects, sizes, strict=True)
     )
 

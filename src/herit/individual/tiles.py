@@ -5,12 +5,11 @@ frequencies, so on one machine that module is quicker where the whole GRM fits.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
-import polars as pl
 
 from herit.core.arrays import Mask, Matrix, Vector
 from herit.core.executor import Executor, spans
@@ -87,15 +86,11 @@ def _each_tile(
     executor.report(label, len(places), len(places))
 
 
-def _for_workers(genotypes: Genotypes) -> Genotypes:
-    return replace(genotypes.portable(), people=pl.select(pl.repeat(None, genotypes.n_people)))
-
-
 def grm_in_tiles(genotypes: Genotypes, a: Vector, executor: Executor, name: str) -> Grm:
     """The whole GRM of the weights `a`."""
     n, places = genotypes.n_people, _places(genotypes.n_people)
     values, divisor = np.empty((n, n), np.float32), []
-    tiles = _each_tile(partial(_tile, _for_workers(genotypes), a), n, executor, f"GRM {name}")
+    tiles = _each_tile(partial(_tile, genotypes.portable(), a), n, executor, f"GRM {name}")
     panel: list[Matrix] = []
     for (rows, columns), tile in zip(places, tiles, strict=True):
         if rows == columns:
@@ -129,7 +124,7 @@ def unrelated_in_tiles(
     job = f"Finding relatives among {n:,} people"
     tiles = BYTES_PER_ENTRY * tile_size(n) ** 2 * (1 + executor.threads)
     executor.require_memory(tiles, job, "Use fewer --threads.")
-    work = partial(_close, _for_workers(genotypes), cutoff)
+    work = partial(_close, genotypes.portable(), cutoff)
     for each in _each_tile(work, n, executor, "Finding relatives"):
         found.append(each)
         count += len(each[1])

@@ -8,6 +8,7 @@ import numpy as np
 
 from herit.core.arrays import Index, Matrix, Vector
 from herit.core.errors import InputError, counted, examples
+from herit.core.grouping import grouped
 
 INTERCEPT = "intercept"
 # The part of a column's SD that must be its own. Files round to about six digits, so that a sum of
@@ -97,9 +98,8 @@ class Phenotypes:
     def samples(self) -> list[Sample]:
         """The traits, grouped by who has them and every covariate."""
         complete = ~np.isnan(self.covariates).any(1)
-        groups: dict[bytes, list[int]] = {}
-        for at, trait in enumerate(self.traits):
-            groups.setdefault((complete & ~np.isnan(trait.values)).tobytes(), []).append(at)
+        masks = [(complete & ~np.isnan(trait.values)).tobytes() for trait in self.traits]
+        groups = grouped(range(len(masks)), masks.__getitem__)
         return [
             self._sample(np.flatnonzero(np.frombuffer(mask, bool)), positions)
             for mask, positions in groups.items()

@@ -28,11 +28,7 @@ class Tile:
 
 def stretches(genotypes: Genotypes) -> list[slice]:
     """Runs of SNPs, each on one chromosome, that make one task each."""
-    return [
-        slice(run.start + span.start, run.start + span.stop)
-        for _, run in genotypes.chromosomes()
-        for span in spans(run.stop - run.start, SNPS_PER_TASK)
-    ]
+    return [span for _, run in genotypes.chromosomes() for span in spans(run, SNPS_PER_TASK)]
 
 
 def r2_tiles(

@@ -18,7 +18,8 @@ from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.core.window import ONE_CM, Window, chosen_window
 from herit.formats.annot import read_all_annotations
 from herit.formats.genotypes import open_genotypes
-from herit.formats.lists import read_weights, snps_in_list
+from herit.formats.lists import snps_in_list
+from herit.formats.snp_values import read_weights
 from herit.ld.sums import ld_scores
 from herit.ld.thinning import thin
 from herit.ld.weights import ldak_weights

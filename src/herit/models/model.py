@@ -40,6 +40,11 @@ class Model:
     one_of: Columns | None = None
     fits_alpha: bool = False
 
+    @property
+    def has_members(self) -> bool:
+        """Whether it stands for several matrices, of which a fit picks one."""
+        return self.fits_alpha or self.one_of is not None
+
     def family(self, facts: "SnpFacts") -> Family:
         """The model's matrices on one panel, under the options that `facts` holds."""
         try:

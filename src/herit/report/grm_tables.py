@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from herit.core.fit import IDENTITY, Component, Row, fit_row
 from herit.individual.estimates import GrmFit
-from herit.report.terminal import with_se
+from herit.report.cells import alpha_text, formatted, model_name, with_se
 
 MOST_COMPONENTS = 60
 FURTHER_TABLES = ("sums", "covariates", "members")
@@ -46,20 +46,19 @@ def _traits(fit: GrmFit) -> str:
 
 
 def _fit(fit: GrmFit) -> Row:
-    alpha = _estimate(fit, "alpha") if fit.model.endswith("+alpha") and fit.converged else None
     return {
         "trait": _traits(fit),
-        "model": fit.model if fit.variant is None else f"{fit.model} ({fit.variant})",
+        "model": model_name(fit.model, fit.variant),
         "n": fit.n,
         "K": fit.k,
         "h2": _estimate(fit, "h2") if fit.converged else "no estimate",
-        "Monte Carlo error": None if fit.h2_mc_se is None else f"{fit.h2_mc_se:.2g}",
+        "Monte Carlo error": formatted(fit.h2_mc_se, ".2g"),
         "liability h2": _estimate(fit, "h2_liability"),
         "h2 of second": _estimate(fit, "h2_trait2"),
         "rg": _estimate(fit, "rg"),
-        "alpha": f"{fit.alpha_bound} {fit.alpha:g}" if fit.alpha_bound else alpha,
-        "logl": None if fit.logl is None else f"{fit.logl:.3f}",
-        "P": None if fit.p is None else f"{fit.p:.2g}",
+        "alpha": alpha_text(fit),
+        "logl": formatted(fit.logl, ".3f"),
+        "P": formatted(fit.p, ".2g"),
     }
 
 

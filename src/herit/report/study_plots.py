@@ -11,9 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from herit.core.fit import Row
+from herit.core.grouping import grouped
 from herit.core.tails import Z_95
 from herit.formats.output import atomic
-from herit.report.terminal import printable
+from herit.report.cells import printable
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Hatches follow the eighth.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#999999")
@@ -103,9 +104,7 @@ def _panels(
     rows: Sequence[Row], keys: Sequence[str], inches: float
 ) -> tuple[Figure, list[tuple[list[Row], Axes]]]:
     """A panel for each combination of the keys, one below another, on the same scales."""
-    groups: dict[str, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(", ".join(f"{key} {row[key]}" for key in keys), []).append(row)
+    groups = grouped(rows, lambda row: ", ".join(f"{key} {row[key]}" for key in keys))
     size = max(inches, 4) + 3, PANEL_HEIGHT * len(groups) + 1.6
     figure = Figure((min(size[0], MOST_INCHES), min(size[1], MOST_INCHES)), layout="constrained")
     axes = figure.subplots(len(groups), sharex=True, sharey=True, squeeze=False)[:, 0]

@@ -1,13 +1,16 @@
-"""What `sumher` and `compare` print."""
+"""What `sumher`, `compare` and `screen` print."""
 
 from collections.abc import Sequence
 
+from herit.core.errors import counted
 from herit.core.fit import Component, Row
-from herit.report.terminal import with_se
+from herit.report.cells import alpha_text, formatted, model_name, with_se
+from herit.summary.screen import CandidateTest
 from herit.summary.sumher import SumHerFit
 
 MOST_COMPONENTS = 25
 MOST_TRAITS = 3
+MOST_CANDIDATES = 15
 
 Tables = dict[str, Sequence[Row]]
 
@@ -15,7 +18,7 @@ Tables = dict[str, Sequence[Row]]
 def estimates(fits: Sequence[SumHerFit]) -> Tables:
     """A row per fit and, for a single fit of several columns, its components."""
     rows = [
-        {"trait": fit.trait, "model": _model(fit), "K": fit.k}
+        {"trait": fit.trait, "model": model_name(fit.model, fit.variant), "K": fit.k}
         | _estimates(fit)
         | {"logl": _fixed(fit.logl), "SNPs": fit.n_snps}
         for fit in fits
@@ -40,7 +43,7 @@ def comparison(fits: Sequence[SumHerFit], ranking: Sequence[Row], baseline: str)
         title = f"{trait}: {zero.n_snps:,} SNPs. logl and AIC are relative to {baseline}."
         tables[title] = [
             {
-                "model": _model(fit),
+                "model": model_name(fit.model, fit.variant),
                 "K": fit.k,
                 "logl": _fixed(fit.logl, zero.logl),
                 "AIC": _fixed(fit.aic, zero.aic),
@@ -71,19 +74,14 @@ def comparison(fits: Sequence[SumHerFit], ranking: Sequence[Row], baseline: str)
     return tables
 
 
-def _model(fit: SumHerFit) -> str:
-    return fit.model if fit.variant is None else f"{fit.model} ({fit.variant})"
-
-
 def _estimates(fit: SumHerFit) -> dict[str, str | None]:
-    alpha = with_se(fit.alpha, fit.alpha_se) if fit.model.endswith("+alpha") else None
     return {
         "h2": with_se(fit.h2, fit.h2_se) if fit.converged else "did not converge",
         "liability h2": with_se(fit.h2_liability, fit.h2_liability_se),
         "large loci": with_se(fit.large_effect_h2),
         "intercept": with_se(fit.intercept, fit.intercept_se),
         "scaling": with_se(fit.scaling, fit.scaling_se),
-        "alpha": f"{fit.alpha_bound} {fit.alpha:g}" if fit.alpha_bound else alpha,
+        "alpha": alpha_text(fit),
     }
 
 
@@ -93,7 +91,7 @@ def _component(component: Component) -> Row:
         "SNPs": component.snp_share,
         "share": with_se(component.share, component.share_se),
         "enrichment": with_se(component.enrichment, component.enrichment_se),
-        "P": None if component.enrichment_p is None else f"{component.enrichment_p:.2g}",
+        "P": formatted(component.enrichment_p, ".2g"),
         "tau": with_se(component.tau, component.tau_se),
     }
 
@@ -104,3 +102,22 @@ def _least_p(component: Component) -> float:
 
 def _fixed(value: float | None, origin: float | None = 0.0) -> str | None:
     return None if value is None or origin is None else f"{value - origin:.2f}"
+
+
+def top_candidates(tests: Sequence[CandidateTest]) -> tuple[str, list[Row]]:
+    """A title, and the most significant of one trait's tests."""
+    top = sorted(tests, key=lambda test: 2 if test.p is None else test.p)[:MOST_CANDIDATES]
+    title = (
+        f"{tests[0].trait}: {len(top)} of {counted(len(tests), 'candidate')} on {tests[0].model}"
+    )
+    return title, [
+        {
+            "candidate": test.candidate,
+            "logl gain": formatted(test.logl_gain, ".2f"),
+            "tau": with_se(test.tau, test.tau_se),
+            "enrichment": with_se(test.enrichment, test.enrichment_se),
+            "P": formatted(test.p, ".2g"),
+            "FDR": formatted(test.fdr, ".2g"),
+        }
+        for test in top
+    ]

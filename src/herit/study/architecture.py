@@ -8,10 +8,8 @@ import polars as pl
 from herit.core.arrays import Mask, Vector
 from herit.core.design import Design
 from herit.core.errors import InputError, counted, examples
-from herit.core.genotypes import Genotypes
-from herit.core.settings import Location
-from herit.formats.lists import SNP_HEADERS, no_snp_matches
-from herit.formats.table import Field, is_number, open_table
+from herit.formats.snp_values import read_per_snp
+from herit.formats.table import is_number
 from herit.models.catalogue import find_models
 from herit.models.facts import SnpFacts
 from herit.study.settings import TraitOptions
@@ -26,7 +24,7 @@ def expected_h2(facts: SnpFacts, options: TraitOptions) -> tuple[Vector, list[st
     if options.model is not None:
         values = _of_model(facts, options)
     elif options.per_snp is not None:
-        values, absent = _of_fit(options.per_snp, facts.genotypes)
+        values, absent = read_per_snp(options.per_snp, facts.genotypes)
         notes += [f"{options.per_snp}: {counted(absent, 'SNP')} not in it get 0"] * bool(absent)
     else:
         alpha = -1 if options.alpha is None else options.alpha
@@ -61,7 +59,7 @@ def candidates(facts: SnpFacts, options: TraitOptions) -> Mask:
 
 def _of_model(facts: SnpFacts, options: TraitOptions) -> Vector:
     model = find_models([options.model or ""])[0]
-    if model.fits_alpha or model.one_of:
+    if model.has_members:
         raise InputError(
             f"--model {model.name} is a family of models, and a trait needs one. Name a single "
             "model, with --alpha and --tau."
@@ -82,24 +80,3 @@ def _coefficients(design: Design, options: TraitOptions) -> list[float]:
             )
         given[name] = float(value)
     return [given.get(name, 0.0 if given else 1.0) for name in names]
-
-
-def _of_fit(path: Location, genotypes: Genotypes) -> tuple[Vector, int]:
-    """The values of a file of `sumher --per-snp`, or of any two columns of ID and value."""
-    table = open_table(path, lambda cells: not is_number(cells[-1]))
-    column = table.find("H2") if table.header else None
-    if column is None and table.width != 2:
-        raise InputError(
-            f"{path}: it has no column h2. Give the file that `herit sumher --per-snp` writes for "
-            "one trait and model, or two columns: ID and variance."
-        )
-    named = table.find(*SNP_HEADERS) if table.header else None
-    column = (0 if named == 1 else 1) if column is None else column
-    ids = Field((1 if column == 0 else 0) if named is None else named, required=True)
-    rows = table.read({"name": ids, "h2": Field(column, "number", required=True)})
-    if (repeated := rows.filter(~pl.col("name").is_first_distinct())).height:
-        raise table.error(repeated["line"][0], ids.column, "the SNP is listed twice. Keep one row.")
-    values = genotypes.snps.select("name").join(rows, "name", "left", maintain_order="left")["h2"]
-    if values.null_count() == len(values):
-        raise no_snp_matches(path, rows["name"], genotypes.snps)
-    return values.fill_null(0).to_numpy(), values.null_count()

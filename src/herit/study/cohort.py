@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-import polars as pl
 
 from herit.core.annotations import Annotations
 from herit.core.arrays import Mask, Matrix, Vector
@@ -15,6 +14,7 @@ from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
 from herit.core.settings import Location, ModelOptions
 from herit.core.window import Window
+from herit.formats.people import rows_of
 from herit.individual.grm import kinship
 from herit.individual.pca import components_of_grm
 from herit.individual.relatives import unrelated
@@ -128,11 +128,10 @@ def common(genotypes: Genotypes, maf: float) -> Genotypes:
 def _aligned(view: Genotypes, first: Genotypes) -> Genotypes:
     if view.people.equals(first.people):
         return view
-    numbered = view.people.with_row_index()
-    rows = first.people.join(numbered, ["fid", "iid"], "left", maintain_order="left")["index"]
+    rows = rows_of(first.people, view.people)
     if rows.null_count() or view.n_people != first.n_people:
         raise InputError(
             f"{view.source}: its people are not those of {first.source}, and a cohort's views show "
             "the same people. Give the cohort a keep list of those who are in all."
         )
-    return view.select_people(rows.cast(pl.Int64).to_numpy())
+    return view.select_people(rows.to_numpy())

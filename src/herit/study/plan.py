@@ -155,7 +155,7 @@ def _method(section: Section) -> MethodOptions:
         model = find_models([method.model] if method.model else [])[0]
     except InputError as error:
         raise section.error(as_keys(str(error))) from None
-    if method.estimator == "ldsc" and (model.fits_alpha or model.one_of):
+    if method.estimator == "ldsc" and model.has_members:
         raise section.error(
             f"{model.name} is a family of models, and ldsc has no likelihood to pick one by. Use "
             'estimator = "sumher", with solver = "wls" for the same regression.'

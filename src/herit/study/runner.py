@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from herit.core.errors import InputError, counted
 from herit.core.executor import SERIAL, Executor, spans
 from herit.core.genotypes import Genotypes
+from herit.core.grouping import grouped
 from herit.core.settings import Settings
 from herit.core.version import VERSION
 from herit.formats.genotypes import open_genotypes
@@ -63,7 +64,7 @@ class Runner:
         waiting = [piece for piece in pieces if read_batch(piece.path) is None]
         self._total = len(waiting)
         self._note_reuse(pieces, waiting)
-        for name, own in _grouped(waiting, lambda piece: piece.cell.cohort).items():
+        for name, own in grouped(waiting, lambda piece: piece.cell.cohort).items():
             self._run_cohort(name, own)
         found: dict[Cell, list[Saved]] = {}
         for piece in pieces:
@@ -153,7 +154,7 @@ class Runner:
                 return models[scenario].draw(replicates, self.study.seed_of(name, scenario), SERIAL)
 
         methods = self.study.methods
-        shared = _grouped(pieces, lambda p: (p.cell.view, panel_key(methods[p.cell.method])))
+        shared = grouped(pieces, lambda p: (p.cell.view, panel_key(methods[p.cell.method])))
         for own in shared.values():
             with self._blamed(f"methods.{own[0].cell.method}", name):
                 self._run_panel(cohort, own, draw)
@@ -202,13 +203,6 @@ class Runner:
         except InputError as error:
             where = f"{self.study.source}, [{place}]" + (f" on {cohort}" if cohort else "")
             raise InputError(f"{where}: {as_keys(str(error))}") from None
-
-
-def _grouped(pieces: Iterable[Piece], key: Callable[[Piece], Any]) -> dict[Any, list[Piece]]:
-    groups: dict[Any, list[Piece]] = {}
-    for piece in pieces:
-        groups.setdefault(key(piece), []).append(piece)
-    return groups
 
 
 def file_stamps(settings: Settings) -> list[tuple[str, int, int]]:

@@ -1,12 +1,13 @@
 """A study's tables: from each replicate's fit to bias, standard errors and coverage."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
 from herit.core.arrays import Vector
 from herit.core.fit import Row
+from herit.core.grouping import grouped
 from herit.core.tails import Z_95
 from herit.study.batches import Saved
 from herit.study.plan import Cell, Grid, Study
@@ -57,12 +58,7 @@ def component_rows(study: Study, found: Found) -> Iterator[Row]:
 def method_rows(cells: Sequence[Row]) -> Iterator[Row]:
     """A row per grid, view and method: means over the cohorts and scenarios."""
 
-    def key(row: Row) -> tuple[str, str, str]:
-        return row["grid"], row["view"], row["method"]
-
-    order = {own: at for at, own in enumerate(dict.fromkeys(map(key, cells)))}
-    for (grid, view, method), group in groupby(sorted(cells, key=lambda r: order[key(r)]), key):
-        rows = list(group)
+    for (grid, view, method), rows in grouped(cells, itemgetter("grid", "view", "method")).items():
         biases, errors = np.abs(_column(rows, "total_bias")), _column(rows, "mean_mc_se")
         yield {
             "grid": grid,

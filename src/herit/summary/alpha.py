@@ -8,6 +8,7 @@ import numpy as np
 from herit.core.arrays import Matrix, Vector
 from herit.core.design import ALPHA_NODES
 from herit.core.jackknife import interval
+from herit.core.parabola import Peak
 from herit.summary.solver import Solution
 
 FINE_STEP = 0.05
@@ -44,7 +45,7 @@ def profile_alpha(solve: Callable[[float], Solution]) -> Profile | None:
     Returns `None` where the fits at the top did not converge.
     """
     fits = {node: solve(node) for node in ALPHA_NODES}
-    wanted = [_on_fine_grid(_top(_converged(fits))[0])] if len(_converged(fits)) >= 3 else []
+    wanted = [_on_fine_grid(_peak(_converged(fits)).top)] if len(_converged(fits)) >= 3 else []
     while wanted:
         fits |= {alpha: solve(alpha) for alpha in wanted if alpha not in fits}
         best = max(fits, key=lambda alpha: fits[alpha].logl)
@@ -54,18 +55,18 @@ def profile_alpha(solve: Callable[[float], Solution]) -> Profile | None:
     grid = _converged(fits)
     if len(grid) < 3 or not max(fits.values(), key=lambda fit: fit.logl).converged:
         return None
-    top, bend = _top(grid)
-    solutions = grid | _converged({top: grid.get(top) or solve(top)})
+    peak = _peak(grid)
+    solutions = grid | _converged({peak.top: grid.get(peak.top) or solve(peak.top)})
     best = max(solutions, key=lambda alpha: solutions[alpha].logl)
 
     # The last point may lie very near one of the grid, so the jackknife's parabolas leave it out.
-    points = np.array(list(grid))
-    deleted = [_peak(points, logl) for logl in np.array([f.deleted_logl for f in grid.values()]).T]
+    points, by_block = np.array(list(grid)), np.array([f.deleted_logl for f in grid.values()]).T
+    deleted = [Peak.of(points, logl) for logl in by_block]
     weights = np.zeros((len(solutions), 1 + len(deleted)))
     weights[list(solutions).index(best), 0] = 1
-    weights[: len(grid), 1:] = np.array([blend for _, blend, _ in deleted]).T
-    alphas = np.array([best, *(alpha for alpha, _, _ in deleted)])
-    return Profile(solutions, alphas, weights, (-bend) ** -0.5 if bend < 0 else None)
+    weights[: len(grid), 1:] = np.array([each.weights for each in deleted]).T
+    alphas = np.array([best, *(each.top for each in deleted)])
+    return Profile(solutions, alphas, weights, peak.se)
 
 
 def profile_interval(
@@ -97,23 +98,5 @@ def _on_fine_grid(alpha: float) -> float:
     return min(max(round(round(alpha / FINE_STEP) * FINE_STEP, 2) + 0.0, LOWEST), HIGHEST)
 
 
-def _top(fits: dict[float, Solution]) -> tuple[float, float]:
-    alpha, _, bend = _peak(np.array(list(fits)), np.array([fit.logl for fit in fits.values()]))
-    return alpha, bend
-
-
-def _peak(points: Vector, logl: Vector) -> tuple[float, Vector, float]:
-    """The top of the parabola through the best point and its neighbours, within those three.
-
-    Also the weights that interpolate anything else there, and the parabola's second derivative.
-    """
-    best = int(logl.argmax())
-    near = min(max(best, 1), len(points) - 2) + np.arange(-1, 2)
-    # Row i holds the parabola that is 1 at the ith point and 0 at the other two.
-    basis = np.linalg.inv(np.vander(points[near] - points[best], 3)).T
-    square, slope, _ = (logl[near] - logl[best]) @ basis
-    shift = -slope / (2 * square) if square < 0 else 0.0
-    alpha = float(np.clip(points[best] + shift, points[near[0]], points[near[2]]))
-    weights = np.zeros(len(points))
-    weights[near] = basis @ (alpha - points[best]) ** np.arange(2, -1, -1)
-    return alpha, weights, float(2 * square)
+def _peak(fits: dict[float, Solution]) -> Peak:
+    return Peak.of(np.array(list(fits)), np.array([fit.logl for fit in fits.values()]))

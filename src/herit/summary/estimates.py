@@ -1,12 +1,14 @@
 """From fitted parameters to heritabilities, shares and enrichments, with jackknife errors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from herit.core.arrays import Mask, Matrix, Vector
 from herit.core.design import Column
+from herit.core.errors import counted, examples
 from herit.core.fit import Component
 from herit.core.jackknife import standard_error
 from herit.core.tails import student_tail
@@ -55,6 +57,22 @@ def with_error(values: Vector) -> tuple[float | None, float | None]:
     return number(values[0]), number(standard_error(values[1:]))
 
 
+def with_errors(values: Mapping[str, Vector]) -> dict[str, Any]:
+    """The fields `name` and `name_se` of each."""
+    return {
+        name + ending: value
+        for name, rows in values.items()
+        for ending, value in zip(("", "_se"), with_error(rows), strict=True)
+    }
+
+
+def left_out(names: Sequence[str], fitted: Mask) -> list[str]:
+    """A note that names the columns which were not fitted, if there are any."""
+    left = [name for name, on in zip(names, fitted, strict=True) if not on]
+    reason = "left the fit, as all zero or a combination of earlier ones"
+    return [f"{counted(len(left), 'column')} {reason}: {examples(left, len(left))}"] if left else []
+
+
 def number(value: Vector | float) -> float | None:
     """A finite float, or `None`."""
     return float(value) if np.isfinite(value) else None
@@ -86,11 +104,7 @@ def components(
             values = {"h2": category_h2, "share": share, "enrichment": share / snp_share[k]}
             if fitted[k]:
                 values |= {"tau": estimates.tau[:, k], "contribution": estimates.contribution[:, k]}
-            fields = {
-                name + ending: value
-                for name, rows in values.items()
-                for ending, value in zip(("", "_se"), with_error(rows), strict=True)
-            }
+            fields = with_errors(values)
         if fitted[k]:
             fields["tau_p"] = two_sided_p(estimates.tau[:, k])
         if 0 < snp_share[k] < 1:

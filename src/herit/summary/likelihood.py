@@ -8,7 +8,7 @@ Additive confounding has `c_j = n_j / mean(n)` and `theta = (A, tau)`. Multiplic
 has `c_j = 1` and `theta = (C - 1, C tau)`. Without confounding, `c_j = 0`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -74,16 +74,16 @@ class Likelihood:
         return sum(self.executor.map(work, spans(len(expected), VALUES_PER_TASK // 16)))
 
     def _value(self, expected: Vector, snps: slice) -> float:
-        parts = _chunks(snps, VALUES_IN_CACHE // 4)
+        parts = spans(snps, _snps_in(VALUES_IN_CACHE, 4))
         return sum(log_likelihood(self.chi2[at], expected[at], self.weight[at]) for at in parts)
 
     def excess(self, theta: Vector, snps: slice | None = None) -> Vector:
         """`x . theta`, which is `E - 1`, for a run of the SNPs or all."""
-        tasks = list(_chunks(snps or slice(0, len(self.n)), VALUES_PER_TASK // self.size))
+        tasks = spans(snps or len(self.n), _snps_in(VALUES_PER_TASK, self.size))
         return np.concatenate(list(self.executor.map(partial(self._excess, theta), tasks)))
 
     def _excess(self, theta: Vector, snps: slice) -> Vector:
-        parts = _chunks(snps, VALUES_IN_CACHE // self.size)
+        parts = spans(snps, _snps_in(VALUES_IN_CACHE, self.size))
         tagged = np.concatenate([theta[1:] @ self.tagged[:, at].astype(float) for at in parts])
         return theta[0] * self.confounder[snps] + self.n[snps] * tagged
 
@@ -108,7 +108,7 @@ class Likelihood:
             bend = scale * n * n * (2 * s / e - 1 if curvature == "observed" else 1)
             # The rows of x / n, so that T is only converted, and n goes with the weights.
             first, tagged = self.confounder[block] / n, self.tagged[:, block]
-            for at in spans(len(n), max(256, VALUES_IN_CACHE // self.size)):
+            for at in spans(len(n), _snps_in(VALUES_IN_CACHE, self.size)):
                 x = np.empty((self.size, at.stop - at.start))
                 x[0], x[1:] = first[at], tagged[:, at]
                 gradient[b] += x @ slope[at]
@@ -116,6 +116,5 @@ class Likelihood:
         return logl, gradient, information
 
 
-def _chunks(snps: slice, size: int) -> Iterator[slice]:
-    size = max(size, 256)
-    return (slice(at, min(at + size, snps.stop)) for at in range(snps.start, snps.stop, size))
+def _snps_in(values: int, per_snp: int) -> int:
+    return max(values // per_snp, 256)

@@ -2,17 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from herit.core.design import Design, Family
-from herit.core.errors import counted, examples
 from herit.core.fit import Fit
 from herit.core.jackknife import interval
 from herit.summary.alpha import Profile, profile_alpha, profile_interval
 from herit.summary.chi2_bins import Chi2Bins
-from herit.summary.estimates import Estimates, components, number, one_sided_p, with_error
+from herit.summary.estimates import (
+    Estimates,
+    components,
+    left_out,
+    number,
+    one_sided_p,
+    with_error,
+    with_errors,
+)
 from herit.summary.fitter import Fitter, for_each_trait
 from herit.summary.loading import design_sums
 from herit.summary.solver import Solution
@@ -163,9 +169,7 @@ def _with_estimates(
         values[name] = estimates.inflation
     if (factor := fitter.regression.liability_factor) is not None:
         values["h2_liability"] = factor * estimates.h2
-    fields: dict[str, Any] = {}
-    for name, rows in values.items():
-        fields[name], fields[f"{name}_se"] = with_error(rows)
+    fields = with_errors(values)
     if fields["h2_se"] is not None:
         bounds = interval(fields["h2"], fields["h2_se"], len(fitter.blocks))
         fields["h2_low"], fields["h2_high"] = bounds
@@ -188,12 +192,7 @@ def _with_estimates(
 
 
 def _notes(design: Design, solution: Solution, h2: float) -> tuple[str, ...]:
-    notes = []
-    if left := [c.name for c, on in zip(design.columns, solution.free[1:], strict=True) if not on]:
-        notes.append(
-            f"{counted(len(left), 'column')} left the fit, as all zero or a combination of "
-            f"earlier ones: {examples(left, len(left))}"
-        )
+    notes = left_out([column.name for column in design.columns], solution.free[1:])
     if solution.least_expected < IMPLAUSIBLE_EXPECTED:
         notes.append(
             f"the fit expects a chi-square of {solution.least_expected:.2g} at some SNP, so a few "

@@ -13,8 +13,8 @@ from herit.formats.gwas.reader import trait_names
 from herit.formats.output import output_path
 from herit.individual.settings import PhenotypeInput
 from herit.models.catalogue import LD_SCORES, MODELS
+from herit.report.cells import with_se
 from herit.report.files import result_suffixes
-from herit.report.terminal import with_se
 from herit.study.genomes import simulate_genomes
 from herit.study.settings import GenomeOptions, TraitOptions
 from herit.summary.settings import SumHerOptions

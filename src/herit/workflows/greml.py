@@ -11,7 +11,7 @@ from herit.core.fit import Results
 from herit.core.grm import Grm
 from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
-from herit.formats.output import output_path
+from herit.formats.output import file_endings, output_path
 from herit.individual import moments, relatives
 from herit.individual.bivariate import fit_bivariate
 from herit.individual.estimates import GrmFit
@@ -25,7 +25,6 @@ from herit.report.grm_tables import FURTHER_TABLES, further_tables, shown_tables
 from herit.report.hsq import write_hsq
 from herit.workflows.grm_jobs import Estimator, Job
 from herit.workflows.grm_sources import FromGenotypes, GrmSource, open_source
-from herit.workflows.grms import file_endings
 from herit.workflows.phenotypes import read_phenotypes
 from herit.workflows.solvers import Chooser, ranks_fits
 from herit.workflows.steps import finish, prepare_output, settings_in_force
@@ -80,7 +79,7 @@ def he(
     model_options: ModelOptions = ModelOptions(),
     *,
     grms: GrmInput = GrmInput(),
-    fitting: MomentOptions = MomentOptions(),
+    fitting: MomentOptions | RemlOptions = MomentOptions(),
     out: Location | None = None,
     run: Run = Run(),
 ) -> Results:
@@ -90,7 +89,7 @@ def he(
         lambda g, y, model: moments.fit_he(g, y, run.executor, model),
         lambda g, y: g.regression(moments.he_by, y),
     )
-    return _estimate(request, "he", estimator, fitting)
+    return _estimate(request, "he", estimator, MomentOptions(fitting.solver, fitting.seed))
 
 
 def pcgc(
@@ -100,7 +99,7 @@ def pcgc(
     model_options: ModelOptions = ModelOptions(),
     *,
     grms: GrmInput = GrmInput(),
-    fitting: MomentOptions = MomentOptions(),
+    fitting: MomentOptions | RemlOptions = MomentOptions(),
     out: Location | None = None,
     run: Run = Run(),
 ) -> Results:
@@ -110,7 +109,7 @@ def pcgc(
         lambda g, y, model: fit_pcgc(g, y, run.executor, model),
         lambda g, y: g.regression(pcgc_by, y),
     )
-    return _estimate(request, "pcgc", estimator, fitting)
+    return _estimate(request, "pcgc", estimator, MomentOptions(fitting.solver, fitting.seed))
 
 
 def _estimate(

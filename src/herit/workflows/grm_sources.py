@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 
 from herit.core.arrays import Index, Matrix
-from herit.core.design import Column, Design, Family
+from herit.core.design import UNIFORM, Design, Family
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor
 from herit.core.grm import Grm
-from herit.core.settings import GenotypeInput, ModelOptions
+from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.formats.filters import kept_people
 from herit.formats.gcta import open_grm, open_mgrm
 from herit.formats.genotypes import names_genotypes, open_genotypes
 from herit.individual.gram import gram_bytes
-from herit.individual.merge import rows_of, shared_people
+from herit.individual.merge import shared_people
 from herit.individual.plan import GrmPlan, plan_grms
 from herit.individual.relatives import pooled
 from herit.individual.settings import GrmInput
@@ -73,6 +73,23 @@ def open_source(
         return FromGenotypes(genotypes, models, options, executor)
     refuse_snp_options(genotypes, models, options, "a stored GRM")
     return FromFiles(stored, genotypes, executor)
+
+
+def check_one_source(genotypes: GenotypeInput, grm: Location | None) -> None:
+    """For the commands that take genotypes or one stored GRM, and no model."""
+    if names_genotypes(genotypes) == (grm is not None):
+        raise InputError("Give either genotypes (--bfile, --pfile, --bgen or --vcf) or --grm.")
+    if grm is not None:
+        refuse_snp_options(genotypes, (), ModelOptions(), "a stored GRM")
+
+
+def stored_grm(prefix: Location, lists: GenotypeInput, executor: Executor) -> tuple[Grm, list[str]]:
+    """A stored GRM of the people whom `lists` keep, and notes."""
+    source = FromFiles(GrmInput(grm=prefix), lists, executor)
+    n = source.people.height
+    job = f"Reading a GRM of {n:,} people"
+    executor.require_memory(4 * n * n + source.spare_bytes(n), job, "Use a machine with more.")
+    return source.files[0].read(source.people, executor), source.notes
 
 
 def refuse_snp_options(
@@ -140,8 +157,7 @@ class FromGenotypes:
         return self._made(self.plan(family, design), people)
 
     def kinship(self, people: Index) -> Matrix:
-        plain = Design((Column("base", (), ()),), alpha=-1)
-        return self._made(plan_grms(self.facts, plain, "gcta"), people)[0].values
+        return self._made(plan_grms(self.facts, UNIFORM, "gcta"), people)[0].values
 
     def _made(self, plan: GrmPlan, people: Index) -> list[Grm]:
         keys = plan.design.keys if np.isin(people, self._held_people).all() else []
@@ -200,7 +216,7 @@ class FromFiles:
         else:
             chosen = self.people[people]
             grms = [
-                replace(file.read(executor=self.executor).select(rows_of(chosen, file)), name=name)
+                replace(file.read(chosen, self.executor), name=name)
                 for file, name in zip(self.files, self._names(), strict=True)
             ]
         self._held = people, grms

@@ -1,7 +1,6 @@
 """Making GRMs from genotypes, and merging stored ones."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from herit.formats import gcta
 from herit.formats.chromosomes import chromosome_files, chromosomes_on_disk
 from herit.formats.filters import kept_people
 from herit.formats.genotypes import wanted_chromosomes
-from herit.formats.output import output_path
+from herit.formats.output import file_endings, output_path
 from herit.individual import merge as merging
 from herit.individual.grm import require_grm_memory
 from herit.workflows.grm_sources import FromGenotypes
@@ -89,10 +88,7 @@ def merge_grms(
     makeups = merging.merged_makeups(columns)
 
     def joined(name: str) -> Grm:
-        parts = (
-            file.read(divisor=True, executor=run.executor).select(merging.rows_of(kept, file))
-            for file in columns[name]
-        )
+        parts = (file.read(kept, run.executor, divisor=True) for file in columns[name])
         return replace(merging.merge(name, parts, kept), makeup=makeups[name])
 
     inputs = [*(p for file in files for p in file.paths), *filter(Path.is_file, map(Path, places))]
@@ -117,13 +113,6 @@ def _stored(place: str) -> list[gcta.GrmFile]:
     single = output_path(place, gcta.VALUES).is_file() or place.endswith(gcta.GRM_SUFFIXES)
     listed = Path(place).is_file() or output_path(place, MGRM).is_file()
     return gcta.open_mgrm(place) if listed and not single else [gcta.open_grm(place)]
-
-
-def file_endings(names: Iterable[str]) -> list[str]:
-    """Names as parts of file names: plain characters only, and distinct in any letter case."""
-    plain = [re.sub(r"[^\w.+-]", "_", name)[:100] for name in names]
-    distinct = len({name.lower() for name in plain}) == len(plain)
-    return plain if distinct else [f"{name}.{at + 1}" for at, name in enumerate(plain)]
 
 
 def _deliver(

@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import polars as pl
 
 from herit.core.errors import InputError, counted
-from herit.core.fit import Results, Row
+from herit.core.fit import Results
 from herit.core.run import Run
-from herit.core.settings import Location
+from herit.core.settings import Location, as_paths
 from herit.formats.chromosomes import parse_chromosomes
 from herit.formats.gwas.reader import read_gwas_files
 from herit.formats.gwas.settings import GwasOptions
 from herit.formats.output import output_path, write_frame
 from herit.report.files import result_suffixes
-from herit.report.terminal import with_se
-from herit.summary.ldsc.heritability import LdscFit, fit_heritability
+from herit.report.ldsc_tables import heritabilities
+from herit.summary.ldsc.heritability import fit_heritability
 from herit.summary.ldsc.scores import LdScores, load_scores
 from herit.summary.ldsc.settings import LdscOptions, ScoreInput
 from herit.summary.matching.pairing import match_snps
@@ -37,7 +36,7 @@ def ldsc(
     run: Run = Run(),
 ) -> Results:
     """Heritability and confounding of each trait. Its `fits` are `LdscFit`s."""
-    paths = [gwas] if isinstance(gwas, str | Path) else list(gwas)
+    paths = as_paths(gwas)
     numbers = [""] if len(paths) == 1 else [f".{at + 1}" for at in range(len(paths))]
     prepare_output(out, [*result_suffixes(), *(n + RESULTS for n in numbers)], scores, *paths)
     intercepts = fixed_intercepts(options, len(paths))
@@ -61,7 +60,7 @@ def ldsc(
         fits=tuple(fits),
         notes=tuple(notes),
         settings=settings_in_force(run, {"gwas": paths}, scores, options, gwas_options),
-        shown=_shown(fits),
+        shown=heritabilities(fits),
     )
     return finish(results, out, run, written)
 
@@ -91,34 +90,3 @@ def _notes(scores: LdScores) -> list[str]:
             "value, as in LDSC. Judge those by their coefficients"
         ]
     return []
-
-
-def _shown(fits: Sequence[LdscFit]) -> dict[str, list[Row]]:
-    shown: dict[str, list[Row]] = {
-        "": [
-            {
-                "trait": fit.trait,
-                "SNPs": fit.n_snps,
-                "h2": with_se(fit.h2, fit.h2_se),
-                "h2 (liability)": with_se(fit.h2_liability, fit.h2_liability_se),
-                "intercept": with_se(fit.intercept, fit.intercept_se),
-                "ratio": with_se(fit.ratio, fit.ratio_se),
-                "mean chi2": fit.mean_chi2,
-                "lambda GC": fit.lambda_gc,
-            }
-            for fit in fits
-        ]
-    }
-    if len(fits) == 1 and len(fits[0].components) > 1:
-        shown["Annotations"] = [
-            {
-                "name": part.name,
-                "SNP share": part.snp_share,
-                "h2 share": with_se(part.share, part.share_se),
-                "enrichment": with_se(part.enrichment, part.enrichment_se),
-                "P": None if part.enrichment_p is None else f"{part.enrichment_p:.2g}",
-                "coefficient": with_se(part.tau, part.tau_se),
-            }
-            for part in fits[0].components
-        ]
-    return shown

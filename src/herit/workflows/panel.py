@@ -9,11 +9,10 @@ from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions, WindowOptions
 from herit.core.window import chosen_window
 from herit.formats.genotypes import open_genotypes
-from herit.formats.output import output_path, write_frame
 from herit.ld import thinning
 from herit.models.facts import SnpFacts
 from herit.summary.settings import ThinOptions
-from herit.workflows.steps import prepare_output
+from herit.workflows.steps import prepare_output, write_lists
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +40,7 @@ def thin(
     )
     row = {"SNPs": panel.n_snps, "kept": kept.height, "r2": f"{options.r2:g}", "window": window}
     return SnpResults(
-        snps=kept, notes=panel.notes, shown={"": [row]}, written=_write(out, ".thin", kept)
+        snps=kept, notes=panel.notes, shown={"": [row]}, written=write_lists(out, {".thin": kept})
     )
 
 
@@ -64,13 +63,5 @@ def weights(
         "above 0": int((facts.weight > 0).sum()),
         "sum of weights": f"{facts.weight.sum():.2f}",
     }
-    return SnpResults(
-        snps=table, notes=panel.notes, shown={"": [row]}, written=_write(out, ".weights", table)
-    )
-
-
-def _write(out: Location | None, suffix: str, table: pl.DataFrame) -> tuple[str, ...]:
-    if out is None:
-        return ()
-    path = output_path(out, suffix)
-    return (str(write_frame(path, table, include_header=False, separator=" ", float_precision=8)),)
+    written = write_lists(out, {".weights": table}, separator=" ", float_precision=8)
+    return SnpResults(snps=table, notes=panel.notes, shown={"": [row]}, written=written)

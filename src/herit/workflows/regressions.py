@@ -14,7 +14,7 @@ from herit.core.design import Family
 from herit.core.errors import InputError
 from herit.core.genotypes import Genotypes
 from herit.core.run import Run
-from herit.core.settings import GenotypeInput, Location, ModelOptions, Settings
+from herit.core.settings import GenotypeInput, Location, ModelOptions, Settings, as_paths
 from herit.core.sumstats import SumStats
 from herit.core.tagging import Tagging
 from herit.core.window import Window
@@ -75,7 +75,7 @@ class Request:
 
     @property
     def paths(self) -> Sequence[Location]:
-        return [self.gwas] if isinstance(self.gwas, str | Path) else self.gwas
+        return as_paths(self.gwas)
 
     def check_outputs(self, suffixes: Sequence[str]) -> None:
         reference = None if isinstance(self.reference, Tagging) else self.reference

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from herit.core.errors import InputError
 from herit.core.fit import Results
-from herit.core.settings import Location
+from herit.core.settings import Location, as_paths
 from herit.formats.output import atomic, check_outputs, output_path
 
 R = TypeVar("R", bound=Results)
@@ -31,7 +31,7 @@ def report(
 
     if plots not in (None, *PLOT_FILES):
         raise InputError(f"--plots {plots}: choose {' or '.join(PLOT_FILES)}.")
-    paths = [results] if isinstance(results, str | Path) else list(results)
+    paths = as_paths(results)
     runs = read_all(paths)
     check_outputs(out, [PAGE], paths)
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 from statistics import fmean
 
 import polars as pl
@@ -11,15 +10,15 @@ import polars as pl
 from herit.core.design import Design, Family
 from herit.core.errors import InputError, counted
 from herit.core.executor import Executor
-from herit.core.fit import Results, Row
+from herit.core.fit import Results
 from herit.core.run import Run
-from herit.core.settings import Location
+from herit.core.settings import Location, as_paths
 from herit.core.tagging import Tagging
 from herit.formats.chromosomes import parse_chromosomes
 from herit.formats.gwas.reader import read_gwas_files
 from herit.formats.gwas.settings import GwasOptions
 from herit.report.files import result_suffixes
-from herit.report.terminal import with_se
+from herit.report.ldsc_tables import correlation
 from herit.summary.estimates import number
 from herit.summary.fitter import Fitter
 from herit.summary.ldsc.blocking import Blocking
@@ -48,7 +47,7 @@ def rg(
     run: Run = Run(),
 ) -> Results:
     """Every pair of traits, on `scores` or under `models` of a `tagging`. Fits are `RgFit`s."""
-    paths = [gwas] if isinstance(gwas, str | Path) else list(gwas)
+    paths = as_paths(gwas)
     _check(paths, scores, options, tagging, bool(models) or alpha is not None)
     stored = None if isinstance(tagging, Tagging) else tagging
     prepare_output(out, result_suffixes(), scores, stored, *paths)
@@ -79,7 +78,7 @@ def rg(
         fits=tuple(fits),
         notes=tuple(notes),
         settings=settings_in_force(run, named, scores, options, gwas_options),
-        shown={"": [_row(fit) for fit in fits]},
+        shown={"": [correlation(fit) for fit in fits]},
     )
     return finish(results, out, run)
 
@@ -173,17 +172,3 @@ def _design(
     picked = ["the traits' mean alpha"] * family.fits_alpha + [design.variant or ""]
     note = f"SumHer picked {' and '.join(filter(None, picked))}, which the SE takes as known"
     return replace(design, alpha=alpha) if family.fits_alpha else design, (note,)
-
-
-def _row(fit: RgFit) -> Row:
-    return {
-        "trait 1": fit.trait,
-        "trait 2": fit.trait2,
-        "model": fit.model,
-        "SNPs": fit.n_snps,
-        "rg": with_se(fit.rg, fit.rg_se) or "-",
-        "P": None if fit.p is None else f"{fit.p:.2g}",
-        "intercept": with_se(fit.intercept, fit.intercept_se),
-        "h2 1": with_se(fit.h2, fit.h2_se),
-        "h2 2": with_se(fit.trait2_h2, fit.trait2_h2_se),
-    }

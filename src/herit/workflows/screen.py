@@ -6,7 +6,7 @@ from functools import partial
 
 from herit.core.design import Family
 from herit.core.errors import InputError, counted, examples
-from herit.core.fit import Results, Row
+from herit.core.fit import Results
 from herit.core.run import Run
 from herit.core.settings import GenotypeInput, Location, ModelOptions
 from herit.core.tagging import Tagging
@@ -15,13 +15,11 @@ from herit.models.catalogue import find_models
 from herit.models.facts import SnpFacts
 from herit.models.model import Model
 from herit.report.files import result_suffixes
-from herit.report.terminal import with_se
+from herit.report.summary_tables import top_candidates
 from herit.summary.screen import CandidateTest, screen_trait, with_candidates
 from herit.summary.settings import RegressionOptions, SumHerOptions
 from herit.workflows.regressions import Request
 from herit.workflows.steps import finish, prepare_output
-
-MOST_SHOWN = 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +63,7 @@ def screen(
         notes=(*prepared.notes, *(note for _, own in screened for note in _notes(own))),
         settings=prepared.settings | {"model": [base.name], "candidates": source.annot},
         tables={"candidates": [asdict(test) for test in tests]},
-        shown=dict(_shown(own) for _, own in screened),
+        shown=dict(top_candidates(own) for _, own in screened),
     )
     return finish(results, out, run)
 
@@ -87,22 +85,4 @@ def _notes(tests: Sequence[CandidateTest]) -> list[str]:
         f"{tests[0].trait}: {counted(len(names), 'candidate')} {reason}: {examples(names, 10)}"
         for reason, names in reasons.items()
         if names
-    ]
-
-
-def _shown(tests: Sequence[CandidateTest]) -> tuple[str, list[Row]]:
-    top = sorted(tests, key=lambda test: 2 if test.p is None else test.p)[:MOST_SHOWN]
-    title = (
-        f"{tests[0].trait}: {len(top)} of {counted(len(tests), 'candidate')} on {tests[0].model}"
-    )
-    return title, [
-        {
-            "candidate": test.candidate,
-            "logl gain": None if test.logl_gain is None else f"{test.logl_gain:.2f}",
-            "tau": with_se(test.tau, test.tau_se),
-            "enrichment": with_se(test.enrichment, test.enrichment_se),
-            "P": None if test.p is None else f"{test.p:.2g}",
-            "FDR": None if test.fdr is None else f"{test.fdr:.2g}",
-        }
-        for test in top
     ]

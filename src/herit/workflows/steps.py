@@ -5,10 +5,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import polars as pl
+
 from herit.core.fit import Results
 from herit.core.run import Run
 from herit.core.settings import Location, Settings
-from herit.formats.output import check_outputs
+from herit.formats.output import check_outputs, output_path, write_frame
 from herit.report.files import write_results
 
 R = TypeVar("R", bound=Results)
@@ -41,3 +43,14 @@ def finish(results: R, out: Location | None, run: Run, written: Sequence[Path] =
     if out is not None:
         written = [*write_results(results, out, run.command), *written]
     return replace(results, written=tuple(map(str, written)))
+
+
+def write_lists(
+    out: Location | None, files: Mapping[str, pl.DataFrame], **options: Any
+) -> tuple[str, ...]:
+    """Write tables without headers, as GCTA, LDAK and PLINK read them, if there is an `out`."""
+    return tuple(
+        str(write_frame(output_path(out, suffix), table, include_header=False, **options))
+        for suffix, table in files.items()
+        if out is not None
+    )

@@ -8,12 +8,11 @@ from herit.core.errors import InputError, counted
 from herit.core.fit import Results, Row
 from herit.core.run import Run
 from herit.core.settings import Location
-from herit.formats.output import output_path, write_rows
+from herit.formats.output import file_endings, output_path, write_rows
 from herit.report.files import write_json
-from herit.report.terminal import with_se
+from herit.report.study_tables import mean_estimates
 from herit.study import summaries
 from herit.study.plan import OwnGenotypes, Study, read_study
-from herit.workflows.grms import file_endings
 from herit.workflows.report import PAGE, with_page
 from herit.workflows.steps import prepare_output, settings_in_force
 
@@ -25,7 +24,6 @@ TABLES = {
     "replicates": ".replicates.tsv",
 }
 FOLDER = ".cells"
-LINE = ("cohort", "view", "method")
 
 
 def study(
@@ -72,7 +70,9 @@ def study(
         notes=tuple(dict.fromkeys([*runner.notes, *of_panels, *_failures(cells)])),
         settings=settings,
         tables=tables,
-        shown={grid.title or name: _shown(name, cells) for name, grid in plan.grids.items()},
+        shown={
+            grid.title or name: mean_estimates(name, cells) for name, grid in plan.grids.items()
+        },
     )
     written = [write_json(results, output_path(out, ".json"), run.command)]
     tables["replicates"] = summaries.replicate_rows(found)
@@ -132,24 +132,4 @@ def _failures(cells: Sequence[Row]) -> list[str]:
     return [
         f"Fits failed in {counted(len(failed), 'cell')}, whose means are over the others. The "
         "replicates' table gives each cause"
-    ]
-
-
-def _shown(grid: str, cells: Sequence[Row]) -> list[Row]:
-    """Each method's mean estimate (Monte Carlo SE), under each scenario (simulated h2)."""
-    lines: dict[tuple[str, ...], list[Row]] = {}
-    for row in (row for row in cells if row["grid"] == grid):
-        lines.setdefault(tuple(row[key] for key in LINE), []).append(row)
-    return [
-        {
-            **dict(zip(LINE, names, strict=True)),
-            **{
-                f"{row['scenario']} ({row['simulated_h2']:g})": with_se(
-                    row["mean"], row["mean_mc_se"]
-                )
-                for row in rows
-            },
-            "failures": sum(row["failures"] for row in rows) or None,
-        }
-        for names, rows in lines.items()
     ]

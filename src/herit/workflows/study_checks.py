@@ -1,6 +1,5 @@
 """`herit study` for grids that are checks of the approximate likelihood."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +9,10 @@ from herit.core.run import Run
 from herit.core.settings import Location
 from herit.formats.output import output_path, write_rows
 from herit.report.files import write_json
-from herit.report.terminal import with_se
+from herit.report.study_tables import check_values
 from herit.study.checks.runner import CheckRunner
 from herit.study.checks.tables import check_rows
 from herit.study.plan import Study
-
-MC_SE = "_mc_se"
 
 
 def run_checks(plan: Study, folder: Path, settings: Row, out: Location, run: Run) -> Results:
@@ -35,7 +32,7 @@ def run_checks(plan: Study, folder: Path, settings: Row, out: Location, run: Run
         own = [row for row in replicates if row["grid"] == name]
         rows = list(check_rows(plan, check := grid.check or "", own))
         tables.setdefault(check, []).extend({"grid": name, **row} for row in rows)
-        shown[grid.title or name] = list(_shown(rows))
+        shown[grid.title or name] = list(check_values(rows))
         if failed := sum(row["failures"] > 0 for row in rows):
             notes.append(
                 f"{name}: fits failed in {counted(failed, 'row')}. Means are of the others"
@@ -52,15 +49,3 @@ def check_suffixes(plan: Study) -> list[str]:
     """The endings of the tables that `run_checks` writes."""
     names = dict.fromkeys([*(grid.check for grid in plan.grids.values()), "replicates"])
     return [f".{name}.tsv" for name in names]
-
-
-def _shown(rows: Sequence[Row]) -> Iterable[Row]:
-    """Each value beside its Monte Carlo SE, without the columns that tell no rows apart."""
-    idle = {name for name in ("cohort", "view", "replicates") if len({r[name] for r in rows}) == 1}
-    idle |= set() if any(row["failures"] for row in rows) else {"failures"}
-    for row in rows:
-        yield {
-            name: with_se(value, row[name + MC_SE]) if name + MC_SE in row else value
-            for name, value in row.items()
-            if name not in idle and not name.endswith(MC_SE)
-        }

@@ -56,7 +56,7 @@ def tagging(
     """
     chosen = find_models(models)
     exports = {model.name: f".{model.name}{SUFFIX}" for model in chosen if export_ldak}
-    if several := [m.name for m in chosen if export_ldak and (m.fits_alpha or m.one_of)]:
+    if several := [m.name for m in chosen if export_ldak and m.has_members]:
         raise InputError(
             f"--export-ldak: {several[0]} is a family of matrices, and LDAK's file holds one. "
             "Leave that model out, or drop --export-ldak."

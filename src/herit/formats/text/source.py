@@ -9,10 +9,9 @@ from typing import IO
 from xopen import xopen
 
 from herit.core.errors import InputError
+from herit.formats import bgzip
 
 MAX_LINE = 2**20
-# The empty block that ends a bgzip file (SAM specification, section 4.1.2).
-BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
 def pieces(path: Path, size: int) -> Generator[bytes]:
@@ -69,7 +68,8 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
             raise InputError(f"{path}: a pipe cannot be read twice. Save it to a file first.")
         # Opened by descriptor, so that xopen goes by the content and not by the name.
         with os.fdopen(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb") as raw:
-            _check_bgzip(raw)
+            if bgzip.is_cut_short(raw):
+                raise EOFError("it lacks the block that ends a bgzip file")
             with xopen(raw, "rb", threads=0) as stream:
                 yield stream
     except PermissionError as error:
@@ -80,13 +80,3 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(
             f"{path}: the file is truncated or damaged ({error}). Copy or download it again."
         ) from None
-
-
-def _check_bgzip(raw: IO[bytes]) -> None:
-    """A bgzip file that is cut between two blocks is still valid gzip."""
-    start = raw.read(16)
-    if start[:4] == BGZF_END[:4] and start[12:] == BGZF_END[12:16]:
-        raw.seek(max(0, raw.seek(0, os.SEEK_END) - len(BGZF_END)))
-        if raw.read() != BGZF_END:
-            raise EOFError("it lacks the block that ends a bgzip file")
-    raw.seek(0)

@@ -40,9 +40,7 @@ class Block:
     def tiles(self, values: int, within: slice | None = None) -> list[tuple[slice, slice]]:
         """Runs of rows with about so many values, each up to the diagonal of `V`."""
         height, width = self.grms[0].shape
-        top, bottom = (0, height) if within is None else (within.start, within.stop)
-        runs = spans(bottom - top, max(1, values // width))
-        runs = [slice(top + run.start, top + run.stop) for run in runs]
+        runs = spans(within or height, max(1, values // width))
         return [(run, slice(0, run.stop if self.on_diagonal else width)) for run in runs]
 
 

@@ -180,8 +180,7 @@ class Calls:
         read = genotypes.portable()
         if genotypes.hard_calls and kept is not None and len(kept) > WORTH_SELECTING * kept.max():
             self.places, self.rows = kept, int(kept.max()) + 1
-            read = replace(read, kept_people=None)
-        read = replace(read, people=pl.select(pl.repeat(None, self.rows)))  # a task needs no IDs
+            read = replace(read, kept_people=None, people=pl.select(pl.repeat(None, self.rows)))
         self.snp_bytes = packed.row_bytes(self.rows) if genotypes.hard_calls else 4 * self.rows
         self.held = self.snp_bytes * genotypes.n_snps <= room
         size = max(SNPS_PER_BLOCK, -(-genotypes.n_snps // MOST_STRETCHES))

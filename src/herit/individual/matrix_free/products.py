@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from herit.core.arrays import Index, Matrix, Vector
-from herit.core.design import Column, Design
+from herit.core.design import UNIFORM
 from herit.core.executor import Executor
 from herit.individual.matrix_free.calls import Block, Calls, Columns, Stretch
 from herit.models.columns import ModelColumns
@@ -83,9 +83,8 @@ class ImplicitGrms:
     @classmethod
     def of_gcta(cls, calls: Calls, executor: Executor) -> "ImplicitGrms":
         """The one GRM in which every SNP has weight 1."""
-        design = Design((Column("base", (), ()),), alpha=-1)
         maf = pl.Series(calls.genotypes.maf)
-        return cls(calls, ModelColumns.of([design], lambda _: maf), executor)
+        return cls(calls, ModelColumns.of([UNIFORM], lambda _: maf), executor)
 
     def times(self, weights: Vector, columns: Matrix) -> Matrix:
         """`sum_k weights_k A_k columns`."""

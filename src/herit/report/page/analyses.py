@@ -2,17 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from herit.core.fit import Component
+from herit.core.grouping import grouped
 from herit.core.tails import Z_95
+from herit.models.catalogue import ALPHA_SUFFIX
 from herit.report.page.saved import Saved, SavedFit
-
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 
 METHODS = {
     "sumher": "SumHer",
@@ -48,14 +47,6 @@ class Analysis:
         return self.fits[0].trait2 is not None
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """The items by key, in the order of their first appearance."""
-    found: dict[K, list[T]] = {}
-    for item in items:
-        found.setdefault(key(item), []).append(item)
-    return found
-
-
 def analyses(runs: Sequence[Saved]) -> list[Analysis]:
     """Within a run, ranked models come best first. Labels say only what tells them apart."""
     groups = []
@@ -83,10 +74,6 @@ def analyses(runs: Sequence[Saved]) -> list[Analysis]:
 
 def method_name(fit: SavedFit) -> str:
     return METHODS.get(fit.method, fit.method)
-
-
-def model_name(model: str, variant: str | None) -> str:
-    return model if variant is None else f"{model} ({variant})"
 
 
 def interval(fit: SavedFit, value: float | None, se: float | None) -> Interval | None:
@@ -149,7 +136,7 @@ def leading(
 
 def alpha_profile(fit: SavedFit, run: Saved) -> list[tuple[float, float]]:
     """Pairs of alpha and logl. SumHer keeps them in the fit, and GREML in the table of members."""
-    if not fit.converged or not fit.model.endswith("+alpha"):
+    if not fit.converged or not fit.model.endswith(ALPHA_SUFFIX):
         return []
     key = attrgetter("trait", "trait2", "method", "model", "variant")
     members = [member for member in run.members if key(member) == key(fit) and member.converged]

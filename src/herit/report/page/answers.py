@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from herit.core.errors import counted, examples
+from herit.core.grouping import grouped
+from herit.report.cells import model_name
 from herit.report.page import studies, tables
 from herit.report.page.analyses import (
     SIGNIFICANCE,
     Interval,
-    grouped,
     heritability,
     interval,
     method_name,
-    model_name,
     significant_pairs,
 )
 from herit.report.page.saved import Saved, SavedFit

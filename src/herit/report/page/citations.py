@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from herit.core.fit import Row
+from herit.core.grouping import grouped
 from herit.models.catalogue import WEIGHTS, lookup
-from herit.report.page.analyses import grouped
 from herit.report.page.saved import Saved
 
 

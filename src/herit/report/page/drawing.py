@@ -17,8 +17,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from herit.core.arrays import Matrix
+from herit.core.grouping import grouped
 from herit.report import study_plots
-from herit.report.page.analyses import Interval, grouped
+from herit.report.page.analyses import Interval
 
 COLOURS = study_plots.COLOURS[:6]
 # Shape repeats what colour says, for readers and printers without it.

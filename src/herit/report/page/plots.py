@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from herit.core.grouping import grouped
 from herit.report import study_plots
 from herit.report.page import drawing, forests
 from herit.report.page.analyses import (
@@ -12,7 +13,6 @@ from herit.report.page.analyses import (
     Interval,
     alpha_profile,
     annotations,
-    grouped,
     heritability,
     interval,
     leading,

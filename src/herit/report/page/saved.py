@@ -13,7 +13,7 @@ from typing import Any, TypedDict, get_args, get_origin, get_type_hints, is_type
 from herit.core.errors import InputError
 from herit.core.fit import Component, Fit, Row
 from herit.core.settings import Location
-from herit.report.terminal import printable
+from herit.report.cells import printable
 
 # No estimate is this large, and the arithmetic of a plot would overflow on one.
 LARGEST = 1e100

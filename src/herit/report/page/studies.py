@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from herit.core.errors import counted
-from herit.report.page.analyses import grouped
+from herit.core.grouping import grouped
+from herit.report.cells import formatted, with_se
 from herit.report.page.saved import MethodBias, Saved
-from herit.report.page.tables import Line, Table, formatted
-from herit.report.terminal import with_se
+from herit.report.page.tables import Line, Table
+from herit.report.study_tables import MC_SE
 
 FEW_REPLICATES = 10
-MC_SE = "_mc_se"
 COUNTS = ("replicates", "failures")
 ERRORS = "Monte Carlo standard errors are in brackets."
 # For each check of the likelihood: the column of rates that sums it up, and what that rate is.

@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from herit.report.page.analyses import grouped, heritability, method_name, model_name
+from herit.core.grouping import grouped
+from herit.report.cells import alpha_text, formatted, model_name, with_se
+from herit.report.page.analyses import method_name
 from herit.report.page.saved import Rank, Saved, SavedFit
-from herit.report.terminal import with_se
 
 Line = Mapping[str, str | None]
 MOST_ROWS = 2000
@@ -36,10 +37,6 @@ class Table:
             for name, own in cells.items()
             if any(cell is not None for cell in own)
         }
-
-
-def formatted(value: float | None, style: str) -> str | None:
-    return None if value is None else format(value, style)
 
 
 def aic_gaps(ranking: Sequence[Rank]) -> list[float | None]:
@@ -152,16 +149,13 @@ def components_table(label: str, fits: Sequence[SavedFit]) -> Table:
 
 
 def _estimates(fit: SavedFit) -> dict[str, str | None]:
-    alpha = with_se(fit.alpha, fit.alpha_se) if fit.model.endswith("+alpha") else None
-    if fit.alpha_bound and fit.alpha is not None:
-        alpha = f"{fit.alpha_bound} {fit.alpha:g}"
     return {
         "h²": with_se(fit.h2, fit.h2_se) if fit.converged else FAILED,
         "Liability h²": with_se(fit.h2_liability, fit.h2_liability_se),
         "Large loci": with_se(fit.large_effect_h2),
         "Intercept": with_se(fit.intercept, fit.intercept_se),
         "Scaling": with_se(fit.scaling, fit.scaling_se),
-        "Alpha": alpha if heritability(fit) else None,
+        "Alpha": alpha_text(fit),
     }
 
 

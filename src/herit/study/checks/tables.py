@@ -8,6 +8,7 @@ import numpy as np
 
 from herit.core.arrays import Mask, Matrix, Vector
 from herit.core.fit import Row
+from herit.core.grouping import grouped
 from herit.core.jackknife import standard_error
 from herit.models.catalogue import find_models
 from herit.study.plan import Study
@@ -136,9 +137,8 @@ def simulated_alpha(scenario: TraitOptions) -> float:
 
 
 def _by(rows: Sequence[Row], *keys: str) -> Iterator[tuple[Row, list[Row]]]:
-    for values in dict.fromkeys(tuple(row[key] for key in keys) for row in rows):
-        names = dict(zip(keys, values, strict=True))
-        yield names, [row for row in rows if names.items() <= row.items()]
+    for values, own in grouped(rows, lambda row: tuple(row[key] for key in keys)).items():
+        yield dict(zip(keys, values, strict=True)), own
 
 
 def _values(rows: Sequence[Row], names: Sequence[str]) -> Matrix:

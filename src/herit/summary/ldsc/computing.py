@@ -104,7 +104,7 @@ class ScorePlan:
 
 
 def _only_design(model: Model, facts: SnpFacts) -> Design:
-    if model.fits_alpha or model.one_of:
+    if model.has_members:
         raise InputError(
             f"--model {model.name} stands for many sets of scores, and a file holds one. Choose a "
             "model without +alpha or +1fun, or use `herit tagging` and `herit sumher`."

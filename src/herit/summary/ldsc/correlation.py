@@ -15,9 +15,9 @@ from herit.core.executor import Executor
 from herit.core.fit import Fit
 from herit.core.jackknife import interval, standard_error
 from herit.core.tails import normal_tail
-from herit.summary.estimates import two_sided_p, with_error
+from herit.summary.estimates import left_out, two_sided_p, with_errors
 from herit.summary.ldsc.blocking import Blocking
-from herit.summary.ldsc.heritability import check_fitted, lack_of_signal, left_out
+from herit.summary.ldsc.heritability import check_fitted, lack_of_signal
 from herit.summary.ldsc.pairs import SignedTrait, shared_snps
 from herit.summary.ldsc.regression import Line, Predictors, fit_covariance, fit_one_step
 from herit.summary.ldsc.settings import LdscOptions
@@ -125,7 +125,7 @@ def _fit_pair(
     covariance = fit_covariance(x, products, pair.n, lines, fixed)
 
     fields = _estimates("gencov", "intercept", covariance, fixed, _geometric_mean(own))
-    notes, doubts = [*pair.notes, *left_out(reference.names, lines[0])], []
+    notes, doubts = [*pair.notes, *left_out(reference.names, lines[0].fitted)], []
     notes += reference.blocking.notes(pair.rows)
     for prefix, at, line, z, n in zip(("", "trait2_"), both, lines, pair.z, pair.n, strict=True):
         trait = traits[at].regression
@@ -166,10 +166,7 @@ def _estimates(
         values[intercept] = line.intercept
     if liability is not None:
         values[f"{total}_liability"] = liability * line.total
-    fields: dict[str, Any] = {intercept: fixed}
-    for name, rows in values.items():
-        fields[name], fields[f"{name}_se"] = with_error(rows)
-    return fields
+    return {intercept: fixed} | with_errors(values)
 
 
 def _with_rg(fit: RgFit, covariance: Vector, first: Vector, second: Vector) -> RgFit:

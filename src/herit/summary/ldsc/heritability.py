@@ -7,12 +7,19 @@ import numpy as np
 
 from herit.core.arrays import Vector
 from herit.core.design import Column
-from herit.core.errors import InputError, counted, examples
+from herit.core.errors import InputError
 from herit.core.executor import Executor
 from herit.core.fit import Component, Fit, Row
 from herit.core.jackknife import interval
 from herit.core.tails import student_tail
-from herit.summary.estimates import Estimates, components, one_sided_p, with_error
+from herit.summary.estimates import (
+    Estimates,
+    components,
+    left_out,
+    one_sided_p,
+    with_error,
+    with_errors,
+)
 from herit.summary.ldsc import regression
 from herit.summary.ldsc.blocking import Blocking
 from herit.summary.ldsc.regression import Line, Predictors
@@ -77,7 +84,7 @@ def fit_heritability(
     parts = _components(scores, line)
     fit = _summary(trait, scores, line, intercept is None)
     names = [column.name for column in scores.columns]
-    notes = (*fit.notes, *left_out(names, line), *blocking.notes(trait.rows))
+    notes = (*fit.notes, *left_out(names, line.fitted), *blocking.notes(trait.rows))
     signed = scores.overlap.signed if scores.overlap else np.zeros(len(parts), bool)
     # LDSC prints a share for an annotation with negative values too, but it is a share of nothing.
     meaningful = [
@@ -107,13 +114,6 @@ def check_fitted(line: Line, source: str) -> None:
         )
 
 
-def left_out(names: list[str], line: Line) -> list[str]:
-    """A note that names the columns which were not fitted, if there are any."""
-    left = [name for name, fitted in zip(names, line.fitted, strict=True) if not fitted]
-    reason = "left the fit, as all zero or a combination of earlier ones"
-    return [f"{counted(len(left), 'column')} {reason}: {examples(left, len(left))}"] if left else []
-
-
 def lack_of_signal(h2: Vector, chi2: Vector) -> str | None:
     """Why an estimate of h2 (row 0, then its jackknife) says nothing, if that is so."""
     estimate, se = with_error(h2)
@@ -141,9 +141,7 @@ def _summary(trait: Regression, scores: LdScores, line: Line, free: bool) -> Lds
         values["intercept"] = line.intercept
     if free and mean_chi2 > 1:
         values["ratio"] = (line.intercept - 1) / (mean_chi2 - 1)
-    fields: dict[str, Any] = {"intercept": float(line.intercept[0])}
-    for name, rows in values.items():
-        fields[name], fields[f"{name}_se"] = with_error(rows)
+    fields: dict[str, Any] = {"intercept": float(line.intercept[0])} | with_errors(values)
     fields["h2_low"], fields["h2_high"] = interval(fields["h2"], fields["h2_se"], blocks)
     notes = [lack_of_signal(line.total, trait.chi2)]
     if fields["h2"] > 1:

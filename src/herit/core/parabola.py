@@ -1,0 +1,39 @@
+"""The top of a profile of logl, by a parabola through its best point and those beside it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from herit.core.arrays import Vector
+
+
+@dataclass(frozen=True)
+class Peak:
+    """`top` lies within those three points, and `bend` is the second derivative.
+
+    Anything else that is known at the points is `weights @ values` at the top, and has the slope
+    `slopes @ values` there.
+    """
+
+    top: float
+    bend: float
+    weights: Vector
+    slopes: Vector
+
+    @classmethod
+    def of(cls, points: Vector, logl: Vector) -> "Peak":
+        best = int(logl.argmax())
+        near = min(max(best, 1), len(points) - 2) + np.arange(-1, 2)
+        # Row i holds the parabola that is 1 at the ith point and 0 at the other two.
+        basis = np.linalg.inv(np.vander(points[near] - points[best], 3)).T
+        square, slope, _ = (logl[near] - logl[best]) @ basis
+        shift = -slope / (2 * square) if square < 0 else 0.0
+        top = float(np.clip(points[best] + shift, points[near[0]], points[near[2]]))
+        x, (weights, slopes) = top - points[best], np.zeros((2, len(points)))
+        weights[near], slopes[near] = basis @ [x * x, x, 1], basis @ [2 * x, 1, 0]
+        return cls(top, float(2 * square), weights, slopes)
+
+    @property
+    def se(self) -> float | None:
+        """The standard error of `top`, from the curvature."""
+        return (-self.bend) ** -0.5 if self.bend < 0 else None

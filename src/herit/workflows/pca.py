@@ -1,0 +1,103 @@
+"""`herit pca`: principal components and ancestry clusters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from herit.core.arrays import Vector
+from herit.core.errors import InputError, counted, examples
+from herit.core.executor import Executor
+from herit.core.fit import Results, Row
+from herit.core.run import Run
+from herit.core.settings import GenotypeInput, Location
+from herit.core.window import Window
+from herit.formats.genotypes import open_genotypes
+from herit.individual.clusters import ancestry_clusters
+from herit.individual.grm import grm_is_small, kinship
+from herit.individual.pca import Components, components_of_genotypes, components_of_grm
+from herit.individual.settings import PcaOptions
+from herit.ld.thinning import thin
+from herit.workflows.grm_sources import check_one_source, stored_grm
+from herit.workflows.steps import prepare_output, write_lists
+
+PRUNE_KB = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class PcaResults(Results):
+    """`people` has `fid`, `iid`, `PC1` and so on, and `cluster` (from 1) if there are clusters."""
+
+    people: pl.DataFrame
+    eigenvalues: Vector
+
+
+def pca(
+    genotypes: GenotypeInput = GenotypeInput(),
+    options: PcaOptions = PcaOptions(),
+    *,
+    grm: Location | None = None,
+    seed: int = 0,
+    out: Location | None = None,
+    run: Run = Run(),
+) -> PcaResults:
+    """The top eigenvectors of GCTA's GRM, or of a stored `grm`, and k-means clusters on them."""
+    lists = [f".cluster{number + 1}.keep" for number in range(options.clusters or 0)]
+    pruning = [".prune.in"] if options.prune_r2 is not None else []
+    prepare_output(out, [".eigenvec", ".eigenval", *lists, *pruning], genotypes)
+    files: dict[str, pl.DataFrame] = {}
+    check_one_source(genotypes, grm)
+    if grm is not None:
+        if pruning or options.solver == "matrix-free":
+            raise InputError("--prune-r2 and --solver matrix-free need genotypes, not --grm.")
+        stored, notes = stored_grm(grm, genotypes, run.executor)
+        people = stored.people
+        found = components_of_grm(stored.values, options.pcs, run.executor, seed)
+    else:
+        found, people, snps, notes = _from_genotypes(genotypes, options, run.executor, seed)
+        files |= dict.fromkeys(pruning, snps)
+    names = [f"PC{at + 1}" for at in range(options.pcs)]
+    if loose := [name for name, settled in zip(names, found.settled, strict=True) if not settled]:
+        notes.append(f"{examples(loose)}: approximate, as neighbouring eigenvalues are too close")
+    table = people.hstack(pl.DataFrame(found.vectors, names, orient="row"))
+    files |= {".eigenvec": table, ".eigenval": pl.DataFrame({"value": found.values})}
+    shown: dict[str, list[Row]] = {
+        "": [{"PC": at + 1, "eigenvalue": v} for at, v in enumerate(found.values.tolist())]
+    }
+    if options.clusters:
+        dimensions = options.cluster_pcs or options.clusters - 1
+        labels = ancestry_clusters(found, options.clusters, dimensions, seed)
+        table = table.with_columns(cluster=labels + 1)
+        files |= {suffix: people.filter(labels == at) for at, suffix in enumerate(lists)}
+        sizes = enumerate(np.bincount(labels).tolist(), start=1)
+        shown["Clusters"] = [{"cluster": number, "people": size} for number, size in sizes]
+    return PcaResults(
+        people=table,
+        eigenvalues=found.values,
+        notes=tuple(notes),
+        shown=shown,
+        written=write_lists(out, files, float_precision=9),
+    )
+
+
+def _from_genotypes(
+    settings: GenotypeInput, options: PcaOptions, executor: Executor, seed: int
+) -> tuple[Components, pl.DataFrame, pl.DataFrame, list[str]]:
+    """The components, their people and SNPs, and the notes."""
+    genotypes = open_genotypes(settings, executor)
+    notes = list(genotypes.notes)
+    if options.prune_r2 is not None:
+        window = Window(options.prune_kb or PRUNE_KB, "kb")
+        kept = thin(genotypes, executor, options.prune_r2, window)
+        genotypes = genotypes.select(kept)
+        notes.append(
+            f"{counted((~kept).sum(), 'SNP')} dropped: r2 above {options.prune_r2:g} within "
+            f"{window}. {genotypes.n_snps:,} are left"
+        )
+    small = grm_is_small(genotypes.n_people, executor)
+    if options.solver == "grm" or (options.solver == "auto" and small):
+        found = components_of_grm(kinship(genotypes, executor).values, options.pcs, executor, seed)
+    else:
+        found = components_of_genotypes(genotypes, options.pcs, executor, seed)
+        notes.append("The components come from passes over the SNPs, without a GRM")
+    return found, genotypes.people, genotypes.snps.select("name"), notes
