@@ -25,8 +25,8 @@ def chromosome_numbers(codes: pl.Series) -> pl.Series:
     if not numbers:
         return codes.cast(pl.Int32)
     values = runs["value"].replace_strict(distinct, numbers, default=None, return_dtype=pl.Int32)
-    each = np.repeat(np.arange(runs.height, dtype=np.uint32), runs["len"].to_numpy())
-    return values.gather(each).alias(codes.name)
+    each = pl.Series(codes.name, np.repeat(values.fill_null(0).to_numpy(), runs["len"].to_numpy()))
+    return each.set(codes.is_null(), None) if codes.has_nulls() else each
 
 
 def parse_chromosomes(items: Sequence[object]) -> list[int]:

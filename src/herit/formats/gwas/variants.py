@@ -63,7 +63,7 @@ def _alleles(found: dict[str, pl.Series]) -> dict[str, pl.Series]:
     a1, a2 = found["a1"], found.get("a2", found["a1"].clear(len(found["a1"])))
     if "a2_else" in found:
         a2 = a2.zip_with(a2.ne_missing(a1), found["a2_else"])
-    if not (_joined(a1) + _joined(a2)).strip("ACGT"):
+    if not (_joined(a1) + _joined(a2)).encode().translate(None, b"ACGT"):
         return {"a1": a1, "a2": a2}
     a1, a2 = without_missing(a1), without_missing(a2)
     upper1, upper2 = a1.str.to_uppercase(), a2.str.to_uppercase()

@@ -13,8 +13,8 @@ from herit.core.arrays import Matrix
 from herit.core.executor import Executor, spans
 from herit.core.grm import mirror
 
-PIVOTS = 256
-PANEL_ROWS = 384
+PIVOTS = 448
+PANEL_ROWS = 256
 
 
 @dataclass(frozen=True)

@@ -164,10 +164,11 @@ def _on_shared_snps(
 ) -> tuple[list[ScoreTable], list[str]]:
     """Each prefix's table, on the SNPs that all have, in the order of the first."""
     first = read[prefixes[0]].snps
-    rows = {prefix: _rows_of(first, table.snps) for prefix, table in read.items()}
+    unlike = {p: t.snps for p, t in read.items() if not t.snps["id"].equals(first["id"])}
+    rows = {prefix: _rows_of(first, snps) for prefix, snps in unlike.items()}
     kept, notes = np.ones(first.height, bool), []
-    tests = {f"not in {prefix}": rows[prefix] >= 0 for prefix in prefixes}
-    tests["not on an autosome"] = first["chrom"].to_numpy() > 0
+    tests = {f"not in {prefix}": own >= 0 for prefix, own in rows.items()}
+    tests["not on an autosome"] = (first["chrom"] > 0).to_numpy()
     if chromosomes:
         tests["not in --chr"] = first["chrom"].is_in(list(chromosomes)).to_numpy()
     for reason, passing in tests.items():
@@ -181,17 +182,17 @@ def _on_shared_snps(
         kept &= passing
     tables = []
     for prefix in prefixes:
-        table, own = read[prefix], rows[prefix][kept]
-        whole = np.array_equal(own, np.arange(table.snps.height))
-        tables.append(table if whole else ScoreTable(table.snps[own], table.scores[own]))
+        table = read[prefix]
+        if prefix in rows or not kept.all():
+            own = rows[prefix][kept] if prefix in rows else np.flatnonzero(kept)
+            table = ScoreTable(table.snps[own], table.scores[own])
+        tables.append(table)
     read.clear()
     return tables, notes
 
 
 def _rows_of(snps: pl.DataFrame, other: pl.DataFrame) -> Index:
     """Each SNP's row in `other`, or -1. SNPs that share an ID are told apart by position."""
-    if other["id"].equals(snps["id"]):
-        return np.arange(snps.height)
     left, right = snps.select("id", "chrom", "pos"), other.select("id", "chrom", "pos")
     right = right.with_row_index("row")
     found = left.join(right, "id", "left", maintain_order="left")["row"]
