@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from herit.core.errors import InputError
-from herit.formats.output import atomic, check_outputs, write_frames, write_rows
+from herit.formats.output import atomic, check_outputs, file_endings, write_frames, write_rows
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
@@ -49,3 +49,8 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
     rows = [{"trait": "=1+1\tx", "h2": -0.5, "se": float("nan")}, {"trait": "a\nb", "ok": True}]
     text = write_rows(tmp_path / "table.tsv", rows).read_text()
     assert text == "trait\th2\tok\n'=1+1 x\t-0.5\tNA\na b\tNA\ttrue\n"
+
+
+def test_names_are_numbered_only_where_two_would_share_a_file():
+    assert file_endings(["a/b", "height"]) == ["a_b", "height"]
+    assert file_endings(["BMI", "bmi", "height"]) == ["BMI.1", "bmi.2", "height.3"]

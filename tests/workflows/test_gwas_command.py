@@ -4,8 +4,8 @@ import pytest
 
 from herit.core.executor import Executor
 from herit.core.settings import GenotypeInput
+from herit.formats.association import file_suffixes
 from herit.formats.genotypes import open_genotypes
-from herit.formats.output import file_endings
 from herit.individual.settings import PhenotypeInput
 from herit.workflows.gwas import gwas
 
@@ -85,7 +85,12 @@ def test_snps_without_a_test_and_binary_traits_are_noted(herit, toy, tmp_path):
 
 
 def test_any_trait_names_give_distinct_files_in_the_folder():
-    assert file_endings(["../a b", "..\\a/b", "BMI", "bmi"]) == [".._a_b", ".._a_b_", "BMI", "bmi_"]
+    assert file_suffixes(["../a b", "..\\a/b", "BMI", "bmi"]) == [
+        "..._a_b.gwas",
+        "..._a_b_.gwas",
+        ".BMI.gwas",
+        ".bmi_.gwas",
+    ]
 
 
 def test_bad_input_leaves_no_file(herit, inputs, toy, tmp_path):

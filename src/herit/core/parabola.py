@@ -11,14 +11,12 @@ from herit.core.arrays import Vector
 class Peak:
     """`top` lies within those three points, and `bend` is the second derivative.
 
-    Anything else that is known at the points is `weights @ values` at the top, and has the slope
-    `slopes @ values` there.
+    Anything else that is known at the points is `weights @ values` at the top.
     """
 
     top: float
     bend: float
     weights: Vector
-    slopes: Vector
 
     @classmethod
     def of(cls, points: Vector, logl: Vector) -> "Peak":
@@ -29,9 +27,9 @@ class Peak:
         square, slope, _ = (logl[near] - logl[best]) @ basis
         shift = -slope / (2 * square) if square < 0 else 0.0
         top = float(np.clip(points[best] + shift, points[near[0]], points[near[2]]))
-        x, (weights, slopes) = top - points[best], np.zeros((2, len(points)))
-        weights[near], slopes[near] = basis @ [x * x, x, 1], basis @ [2 * x, 1, 0]
-        return cls(top, float(2 * square), weights, slopes)
+        weights = np.zeros(len(points))
+        weights[near] = basis @ (top - points[best]) ** np.arange(2, -1, -1)
+        return cls(top, float(2 * square), weights)
 
     @property
     def se(self) -> float | None:

@@ -1,5 +1,8 @@
 """The output of the association scan, in fastGWA's columns. A1 is the effect allele."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -8,8 +11,25 @@ from herit.core.arrays import Vector
 HEADER = ("CHR", "SNP", "POS", "A1", "A2", "N", "AF1", "BETA", "SE", "P")
 SITE = {"CHR": "chrom", "SNP": "name", "POS": "pos", "A1": "a1", "A2": "a2"}
 DIGITS = 6
+LONGEST_NAME = 100
 EXACT_POWERS = 22  # 10^22 is the last power of ten that a float holds exactly
 TENS = 10.0 ** np.arange(EXACT_POWERS + 1)
+
+
+def file_suffixes(traits: Sequence[str]) -> list[str]:
+    """`.<trait>.gwas` for each trait, made safe for any file system and distinct on it.
+
+    Names that collide are told apart unlike in `file_endings`, and users' scripts rely on each.
+    """
+    taken: set[str] = set()
+    suffixes = []
+    for trait in traits:
+        name = re.sub(r"[^\w.+-]", "_", trait).encode()[:LONGEST_NAME].decode(errors="ignore")
+        while name.casefold() in taken:
+            name += "_"
+        taken.add(name.casefold())
+        suffixes.append(f".{name}.gwas")
+    return suffixes
 
 
 def header_line() -> bytes:

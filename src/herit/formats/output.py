@@ -17,7 +17,6 @@ from herit.core.errors import InputError
 from herit.core.fit import Row
 from herit.core.settings import Location
 
-LONGEST_NAME = 100  # bytes
 _waiting: ContextVar[ExitStack | None] = ContextVar("waiting", default=None)
 
 
@@ -27,14 +26,10 @@ def output_path(out: Location, suffix: str) -> Path:
 
 
 def file_endings(names: Iterable[str]) -> list[str]:
-    """Names as parts of file names: safe on any file system, and distinct in any letter case."""
-    found: dict[str, str] = {}
-    for name in names:
-        plain = re.sub(r"[^\w.+-]", "_", name).encode()[:LONGEST_NAME].decode(errors="ignore")
-        while plain.casefold() in found:
-            plain += "_"
-        found[plain.casefold()] = plain
-    return list(found.values())
+    """Names as parts of file names: plain characters only, and distinct in any letter case."""
+    plain = [re.sub(r"[^\w.+-]", "_", name)[:100] for name in names]
+    distinct = len({name.lower() for name in plain}) == len(plain)
+    return plain if distinct else [f"{name}.{at + 1}" for at, name in enumerate(plain)]
 
 
 def check_outputs(

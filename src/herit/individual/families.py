@@ -76,11 +76,13 @@ def _parabola(profile: Sequence[GrmFit]) -> Parabola | None:
     near = profile[max(best - 1, 0) : best + 2]
     if len(near) < 3 or not all(fit.converged for fit in near):
         return None
-    peak = Peak.of(np.array([fit.alpha for fit in near]), np.array(_merits(near)))
+    alphas = np.array([fit.alpha for fit in near])
+    peak = Peak.of(alphas, np.array(_merits(near)))
     if peak.se is None:
         return None
     top = round(peak.top, 2) + 0.0  # rounded, so that traits share GRMs
-    return Parabola(top, peak.se, float(peak.slopes @ np.array([fit.h2 for fit in near])))
+    h2 = np.polyfit(alphas, np.array([fit.h2 for fit in near]), 2)
+    return Parabola(top, peak.se, float(2 * h2[0] * top + h2[1]))
 
 
 def _counting_alpha(fit: GrmFit, designs: Sequence[Design], parabola: Parabola | None) -> GrmFit:

@@ -1,8 +1,8 @@
 """Compiled kernels for symmetric matrices whose entries lie near the diagonal.
 
 A skyline holds the lower triangle by rows: row `i` has the columns from `first[i]` to `i`, at
-`values[start[i]:start[i + 1]]`. `first` never falls. A Cholesky factor has the same shape, so
-its cost follows the local density of SNPs, where a banded solver's would follow the densest spot.
+`values[start[i]:start[i + 1]]`. `first` never falls. A Cholesky factor fills no more than
+that, so its cost follows the local density of SNPs, and not the densest spot as a banded one would.
 """
 
 import numpy as np

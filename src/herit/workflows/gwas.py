@@ -19,7 +19,7 @@ from herit.core.settings import GenotypeInput, Location
 from herit.core.tails import GENOME_WIDE_P, student_log10_p
 from herit.formats import association
 from herit.formats.genotypes import open_genotypes
-from herit.formats.output import atomic, file_endings, output_path
+from herit.formats.output import atomic, output_path
 from herit.individual.scan import Scanner
 from herit.individual.settings import PhenotypeInput
 from herit.individual.traits import Phenotypes
@@ -51,7 +51,7 @@ def gwas(
     opened = open_genotypes(genotypes, run.executor)
     known = read_phenotypes(phenotypes, opened.people)
     names = [trait.name for trait in known.traits]
-    suffixes = [f".{name}.gwas" for name in file_endings(names)]
+    suffixes = association.file_suffixes(names)
     prepare_output(out, suffixes, genotypes, phenotypes)
     scanner = _scanner(opened, known, run.executor)
 

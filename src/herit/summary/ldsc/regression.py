@@ -30,7 +30,10 @@ FEW_TERMS = 4
 
 @dataclass(frozen=True)
 class Predictors:
-    """The scores `l`, their counts `M` and the weights' score `l_w`, at `rows` of a reference."""
+    """The scores `l`, their counts `M` and the weights' score `l_w`, at `rows` of a reference.
+
+    `rows` ascend, and `blocks` cut them into runs of which none is empty.
+    """
 
     columns: pl.DataFrame
     counts: Vector
