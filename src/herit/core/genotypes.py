@@ -106,7 +106,7 @@ class Genotypes:
         return replace(self, snps=chosen.rechunk())
 
     def portable(self) -> "Genotypes":
-        """Only what reading the calls needs, to send to a worker. Of the people, that is a count."""
+        """Only what reading the calls needs, for a worker. Of the people, that is their count."""
         snps = self.snps.select("chrom", "file", "row", "freq", "missing")
         nameless = pl.select(pl.repeat(None, self.n_people))
         return replace(self, snps=snps, people=nameless, listed=pl.DataFrame())

@@ -5,33 +5,38 @@
 A panel reaches from column `low`, a multiple of 4, to its diagonal. Above that is junk.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numba import uint64
 
 from herit.core.arrays import LANES, Index, Vector
 from herit.core.kernel import kernel
 from herit.core.lanes import aligned, load, store
+from herit.core.scratch import Scratch
 from herit.ld.skyline import four_products
 
 
+@dataclass(frozen=True)
 class Solver:
     """Solves for some of a skyline's rows and the same columns, with `ridge` on the diagonal."""
 
-    def __init__(self, values: Vector, start: Index, first: Index, ridge: float) -> None:
-        self.values, self.start, self.first, self.ridge = values, start, first, ridge
-        self.space = np.empty(0)  # kept between solves: fresh memory would cost as much as one
+    values: Vector
+    start: Index
+    first: Index
+    ridge: float
+    scratch: Scratch
 
     def solve(self, chosen: Index, b: Vector) -> Vector:
         near = np.searchsorted(chosen, self.first[chosen])
         low = near[::LANES] // 4 * 4
         stop = LANES * np.arange(1, len(low) + 1)
         ends = LANES * np.cumsum(stop - low)
-        if len(self.space) < (size := ends.max(initial=0) + LANES):
-            self.space = np.empty(size)
+        space = self.scratch.take(ends.max(initial=0) + LANES)
         origin, rows = ends - LANES * stop, self.start[chosen] - self.first[chosen]
         x = np.zeros(LANES * len(low))
         x[: len(chosen)] = b[chosen]
-        _solve(self.values, rows, chosen, near, self.ridge, self.space, origin, low, x)
+        _solve(self.values, rows, chosen, near, self.ridge, space, origin, low, x)
         return x[: len(chosen)]
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from herit.core.arrays import Index, Vector
 from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
+from herit.core.scratch import Scratch
 from herit.ld.r2 import r2_tiles
 from herit.ld.thinning import LDAK_WINDOW
 from herit.ld.windows import Neighbours, neighbours
@@ -47,6 +48,7 @@ def ldak_weights(thinned: Genotypes, executor: Executor) -> Vector:
     sections = _sections(thinned, near)
     found: dict[int, tuple[slice, Vector]] = {}
     open_sections = list(range(len(sections)))
+    work = partial(_solve, thinned.portable(), near, Scratch(), Scratch())
     while open_sections:
         tasks = [sections[at].solved(near) for at in open_sections]
         largest = max(int(_skyline(near, snps)[0][-1]) for snps in tasks)
@@ -55,7 +57,7 @@ def ldak_weights(thinned: Genotypes, executor: Executor) -> Vector:
             "Weighting SNPs that are this dense",
             "Weight fewer with --weight-snps or --maf, or use fewer --threads.",
         )
-        done = executor.spread(partial(_solve, thinned.portable(), near), tasks, "LDAK weights")
+        done = executor.spread(work, tasks, "LDAK weights")
         found |= zip(open_sections, zip(tasks, done, strict=True), strict=True)
         seams = [
             at
@@ -99,21 +101,26 @@ def _skyline(near: Neighbours, snps: slice) -> tuple[Index, Index]:
     return np.append(0, np.cumsum(np.arange(1, len(first) + 1) - first)), first
 
 
-def _solve(thinned: Genotypes, near: Neighbours, snps: slice) -> Vector:
+def _solve(
+    thinned: Genotypes, near: Neighbours, for_g: Scratch, for_factor: Scratch, snps: slice
+) -> Vector:
     """The weights of a run of SNPs, as if it were a whole chromosome."""
     from herit.ld import skyline
 
     start, first = _skyline(near, snps)
-    values, b = np.zeros(start[-1]), np.zeros(len(first))
+    values, b = for_g.take(start[-1]), np.zeros(len(first))
+    values[:] = 0
     lo, hi = np.maximum(near.lo[snps], snps.start), np.minimum(near.hi[snps], snps.stop)
     for tile in r2_tiles(thinned, np.arange(snps.start, snps.stop), lo, hi):
         origin = tile.snps.start - snps.start
         skyline.add_products(values, start, first, tile.r2, origin)
         b[origin : origin + tile.r2.shape[1]] += tile.r2.sum(0, np.float64)
-    return nonnegative_solution(values, start, first, b)
+    return nonnegative_solution(values, start, first, b, for_factor)
 
 
-def nonnegative_solution(values: Vector, start: Index, first: Index, b: Vector) -> Vector:
+def nonnegative_solution(
+    values: Vector, start: Index, first: Index, b: Vector, scratch: Scratch
+) -> Vector:
     """The `w >= 0` that minimises `w'Gw / 2 - b'w`, by block principal pivoting.
 
     Each round solves for the free weights. A free weight that is negative is then held at 0, and
@@ -123,7 +130,7 @@ def nonnegative_solution(values: Vector, start: Index, first: Index, b: Vector) 
     """
     from herit.ld import cholesky, skyline
 
-    solver = cholesky.Solver(values, start, first, RIDGE)
+    solver = cholesky.Solver(values, start, first, RIDGE, scratch)
     w, product = np.zeros(len(b)), np.empty(len(b))
     skyline.descend(values, start, first, b, WARM_UP_SWEEPS, w)
     free, fewest, stalls = w > 0, len(b) + 1, 0
