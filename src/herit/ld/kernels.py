@@ -58,6 +58,8 @@ def r2_tile(
     precision: Vector,
     gaps: Mask,
     n: int,
+    counts: Index,
+    filled: Vector,
     rows: Index,
     lo: Index,
     hi: Index,
@@ -68,10 +70,13 @@ def r2_tile(
 
     `tile` starts at SNP `lo[0]`. `mean` is that of `x`, `precision` is one over the sum of its
     squares about the mean, and `gaps` marks the SNPs with missing calls, which take the mean.
+    `counts` and `filled` are room for `SNPS_IN_CACHE` values. To make them here, Numba would import
+    all its functions of arrays.
     """
     h, s, m = planes[0], planes[1], planes[2]
     padding = 64 * h.shape[0] - n
-    counts, filled = np.empty(SNPS_IN_CACHE, np.int64), np.zeros(SNPS_IN_CACHE)
+    for k in range(SNPS_IN_CACHE):
+        filled[k] = 0.0
     any_gaps = False
     for j in range(lo[0], hi[-1]):  # `any` would make Numba import SciPy, which takes 0.2 s
         any_gaps |= gaps[j]

@@ -62,7 +62,9 @@ def _from_planes(genotypes: Genotypes, snps: slice) -> TileFiller:
     nonzero -= 64 * planes.shape[1] - n
     total = nonzero - 2 * negative
     mean = total / np.maximum(n - missing, 1)
-    return partial(kernels.r2_tile, planes, mean, _inverse(nonzero - mean * total), missing > 0, n)
+    room = np.empty(kernels.SNPS_IN_CACHE, np.int64), np.empty(kernels.SNPS_IN_CACHE)
+    precision = _inverse(nonzero - mean * total)
+    return partial(kernels.r2_tile, planes, mean, precision, missing > 0, n, *room)
 
 
 def _from_dosages(genotypes: Genotypes, snps: slice) -> TileFiller:

@@ -71,7 +71,7 @@ class ModelColumns:
 
 
 def _evaluate(factor: Factor, values: NDArray[Any]) -> NDArray[Any]:
-    if factor.bounds is None:
-        return values
-    low, high = np.array(factor.bounds)
-    return (values >= low) & (values < high)
+    if factor.bounds is not None:
+        low, high = np.array(factor.bounds)
+        values = (values >= low) & (values < high)
+    return values.view(np.uint8) if values.dtype == bool else values  # bytes convert faster
