@@ -115,7 +115,8 @@ def _compact(column: pl.Series) -> pl.Series:
     numbers = column.to_numpy()
     ones = numbers == 1
     binary = np.count_nonzero(ones) == np.count_nonzero(numbers != 0)
-    return pl.Series(column.name, ones) if binary else column
+    # A copy, since the column may be part of one array with those that shrink.
+    return pl.Series(column.name, ones if binary else numbers.copy())
 
 
 def _stacked(parts: list[pl.DataFrame]) -> pl.DataFrame:
