@@ -39,6 +39,7 @@ from herit.summary.likelihood import Likelihood
 
 COLUMNS = ("Kernel", "Work", "1 thread", "2 threads", "Speed-up", "The limit's", "Share")
 LEAST_SPEED_UP = 1.7
+SECONDS_FOR_A_SPEED_UP = 40  # a shared machine can go many seconds without both cores free
 SIDE, WORDS, SWEEPS = 2000, 2048, 200_000
 
 
@@ -158,10 +159,9 @@ def _at_the_limit(work, executor):
 def _benchmark(each, repeats):
     """Print the kernel's row, and return what it missed."""
     executors = Executor(1), Executor(THREADS)
-    runs = [
-        [(_seconds(each.run, on), _at_the_limit(each.work, on)) for on in executors]
-        for _ in range(repeats)
-    ]
+    runs, enough = [], time.perf_counter() + each.scales * SECONDS_FOR_A_SPEED_UP
+    while len(runs) < repeats or time.perf_counter() < enough:
+        runs.append([(_seconds(each.run, on), _at_the_limit(each.work, on)) for on in executors])
     (one, one_limit), (two, two_limit) = np.min(runs, axis=0)
     work = " + ".join(f"{count / 1e9:,.0f}G {kind}" for kind, count in each.work.items())
     times = f"{one:.3g} s", f"{two:.3g} s", f"{one / two:.2f}x", f"{one_limit / two_limit:.2f}x"
@@ -173,7 +173,7 @@ def _benchmark(each, repeats):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default="build/bench", help="of the workloads")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=5, help="the fewest runs")
     options = parser.parse_args()
     with SERIAL.blas():
         for kind in LIMITS:
