@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import click
 
+from herit.core.grouping import grouped
+
 Maker = Callable[[], click.Command]
 WIDTH = 100
 
@@ -14,11 +16,12 @@ class Option(click.Option):
 
 class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {}
-        for each in self.params:
-            if isinstance(each, Option):
-                sections.setdefault(each.section, []).append(each.get_help_record(ctx) or ("", ""))
-        _write(formatter, sections)
+        def row(option: Option) -> tuple[str, str]:
+            return option.get_help_record(ctx) or ("", "")
+
+        options = (each for each in self.params if isinstance(each, Option))
+        sections = grouped(options, lambda option: option.section)
+        _write(formatter, {title: list(map(row, own)) for title, own in sections.items()})
 
 
 class Group(click.Group):
