@@ -24,16 +24,24 @@ def genotypes(toy):
     return open_genotypes(GenotypeInput(bfile=toy), Executor())
 
 
-def small_pieces(monkeypatch, sparse_from):
-    sizes = {"PANEL_ROWS": 32, "TILE_COLUMNS": 50, "VALUES_PER_TASK": 2000}
-    for name, value in (sizes | {"MOST_ROWS_PER_BATCH": 70, "SPARSE_FROM": sparse_from}).items():
+def small_pieces(monkeypatch, **more):
+    sizes = {"PANEL_ROWS": 64, "TILE_COLUMNS": 50, "VALUES_PER_TASK": 2000, "PEOPLE_PER_LOOKUP": 48}
+    for name, value in (sizes | {"MOST_ROWS_PER_BATCH": 70} | more).items():
         monkeypatch.setattr(gram, name, value)
 
 
-@pytest.mark.parametrize("sparse_from", [0, np.inf])
+WAYS = {
+    "multiplied": {},
+    "multiplied or sparse": {"KERNELS_FROM": 0},
+    "looked up or sparse": {"KERNELS_FROM": 0, "LOOKUP_FROM": 0},
+    "looked up": {"KERNELS_FROM": 0, "LOOKUP_FROM": 0, "SPARSE": 0},
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("missing", [0, 0.05])
-def test_weighted_grm_equals_its_definition(tmp_path, monkeypatch, sparse_from, missing):
-    small_pieces(monkeypatch, sparse_from)
+def test_weighted_grm_equals_its_definition(tmp_path, monkeypatch, way, missing):
+    small_pieces(monkeypatch, **WAYS[way])
     rng, m, n = np.random.default_rng(1), 400, 131
     counts = rng.binomial(2, rng.beta(0.4, 0.4, (m, 1)), (m, n)).astype(float)
     counts[rng.random((m, n)) < missing] = np.nan
@@ -53,7 +61,7 @@ def test_weighted_grm_equals_its_definition(tmp_path, monkeypatch, sparse_from, 
 
 
 def test_rows_that_turn_out_dense_are_summed_too(monkeypatch):
-    small_pieces(monkeypatch, 0)
+    small_pieces(monkeypatch, KERNELS_FROM=0)
     rng = np.random.default_rng(2)
     z = (rng.random((150, 60)) * (rng.random((150, 60)) < rng.random((150, 1)))).astype("f4")
     total, means = gram.Gram(60, Executor()), z.mean(1, dtype=float)
@@ -65,7 +73,7 @@ def test_rows_that_turn_out_dense_are_summed_too(monkeypatch):
 
 
 def test_ten_million_snps_lose_no_accuracy(monkeypatch):
-    monkeypatch.setattr(gram, "SPARSE_FROM", np.inf)
+    monkeypatch.setattr(gram, "KERNELS_FROM", np.inf)
     z = np.random.default_rng(3).standard_normal((9973, 4), np.float32)
     total, rows = gram.Gram(4, Executor(1)), np.arange(9973 * 1003)
     total.add(lambda at: (z[at % 9973], np.zeros(len(at))), rows, np.ones(len(rows)))

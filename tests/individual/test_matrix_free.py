@@ -12,9 +12,9 @@ from herit.core import packed
 from herit.core.design import Column, Design, Factor
 from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
-from herit.individual import relatives, tiles
+from herit.individual import lookup, relatives, tiles
 from herit.individual.grm import kinship
-from herit.individual.matrix_free import calls, lookup
+from herit.individual.matrix_free import calls
 from herit.individual.matrix_free.lanczos import Lanczos, State, whole
 from herit.individual.matrix_free.probes import Averager, more_probes, signs
 from herit.individual.matrix_free.products import ImplicitGrms

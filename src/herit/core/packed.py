@@ -7,7 +7,7 @@ row are 00.
 
 import numpy as np
 
-from herit.core.arrays import Bytes, Index, Matrix, Vector, Words
+from herit.core.arrays import Bytes, Index, Mask, Matrix, Vector, Words
 
 MISSING = 0b01
 CODE_OF_COUNT = np.array([0b11, 0b10, 0b00, MISSING], np.uint8)
@@ -64,6 +64,11 @@ def gaps(packed: Bytes, n_people: int) -> Index:
     at, slot = np.nonzero(PAIRS_OF_BYTE[low_only.ravel()[some]])
     snp, byte = np.divmod(some[at], packed.shape[1])
     return snp * n_people + 4 * byte + slot
+
+
+def has_gaps(words: Words) -> Mask:
+    """Which rows of `as_words` have a missing call."""
+    return (words & ~(words >> np.uint64(1)) & LOW_BITS).max(1) > 0
 
 
 def as_words(packed: Bytes, multiple: int = 1) -> Words:

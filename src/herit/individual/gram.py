@@ -3,14 +3,17 @@
 Each batch of rows is multiplied in float32 and added to a float64 total, so the error does not
 grow with the number of batches. A row with few non-zero entries, such as a rare allele's, costs
 the square of that count: its `z_j z_j'` is added entry by entry, and its `m_j` at the end.
+Hard calls have four values to a row, so `herit.individual.lookup` multiplies them in half the time.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from herit.core.arrays import Index, Matrix, Vector
+from herit.core import packed
+from herit.core.arrays import LANES, Bytes, Index, Matrix, Vector
 from herit.core.executor import Executor, spans
 
 PANEL_ROWS = 384
@@ -18,11 +21,16 @@ TILE_COLUMNS = 4096
 VALUES_PER_BATCH = 2**25
 VALUES_PER_TASK = 2**19
 FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH = 1024, 8192
-SPARSE = 0.12  # the share of non-zero entries at which both ways take about the same time
-SPARSE_FROM = 2e11  # in less work than this (rows x n x n), loading the kernels does not pay
+PEOPLE_PER_LOOKUP = 128
+LOOKUP_FROM = 1024  # with fewer people, making the tables takes over
+SPARSE = 0.1  # the share of non-zero entries at which a sparse row costs as much as a dense one
+KERNELS_FROM = 2e11  # in less work than this (rows x n x n), loading the kernels does not pay
 
 Reader = Callable[[Index], tuple[Matrix, Vector]]
 """Gives some rows as a new float32 array, and their `m`."""
+
+Coder = Callable[[Index], tuple[Bytes, Matrix]]
+"""Gives the same rows as packed calls, and for each row the `z - m` of each code, as float32."""
 
 
 @dataclass(frozen=True)
@@ -44,18 +52,29 @@ class Gram:
         self.panels = [np.zeros((rows.stop - rows.start, rows.stop)) for rows in self.rows]
         self.shift = np.zeros(n)  # the sparse rows' means add `shift 1' + 1 shift'`
 
-    def add(self, read: Reader, rows: Index, density: Vector, label: str | None = None) -> None:
+    def add(
+        self,
+        read: Reader,
+        rows: Index,
+        density: Vector,
+        label: str | None = None,
+        code: Coder | None = None,
+    ) -> None:
         """Add the rows, given a guess at each one's share of non-zero entries."""
-        sparse = (density < SPARSE) & (len(rows) * self.n**2 > SPARSE_FROM)
+        worth_kernels = len(rows) * self.n**2 > KERNELS_FROM
         size = int(np.clip(VALUES_PER_BATCH // self.n, FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH))
-        batches = [
-            (add, part[span])
-            for add, part in ((self._add_dense, rows[~sparse]), (self._add_sparse, rows[sparse]))
-            for span in spans(len(part), size)
+        add_dense, dense_size = partial(self._add_dense, read), size
+        if worth_kernels and code is not None and self.n >= LOOKUP_FROM:
+            add_dense, dense_size = partial(self._add_coded, code), MOST_ROWS_PER_BATCH
+        is_sparse = (density < SPARSE) & worth_kernels
+        dense, sparse = rows[~is_sparse], rows[is_sparse]
+        batches = [partial(add_dense, dense[part]) for part in spans(len(dense), dense_size)]
+        batches += [
+            partial(self._add_sparse, read, sparse[part]) for part in spans(len(sparse), size)
         ]
-        for done, (add, batch) in enumerate(batches):
+        for done, add_batch in enumerate(batches):
             self.executor.report(label, done, len(batches))
-            add(read, batch)
+            add_batch()
         self.executor.report(label, len(batches), len(batches))
 
     def drain(self) -> Iterator[tuple[slice, Matrix]]:
@@ -67,8 +86,8 @@ class Gram:
                 panel += self.shift[: rows.stop]
             yield rows, panel
 
-    def _tasks(self, rows: Index) -> list[slice]:
-        return spans(len(rows), max(1, VALUES_PER_TASK // self.n))
+    def _tasks(self, rows: Index, per_float: int = 1) -> list[slice]:
+        return spans(len(rows), max(1, per_float * VALUES_PER_TASK // self.n))
 
     def _add_dense(self, read: Reader, rows: Index) -> None:
         z = np.empty((len(rows), self.n), np.float32)
@@ -88,6 +107,25 @@ class Gram:
         tiles = [(at, c) for at, r in enumerate(self.rows) for c in spans(r.start, TILE_COLUMNS)]
         tiles.sort(key=lambda tile: tile[1].start - tile[1].stop)
         list(self.executor.map(add_tile, [*tiles, *enumerate(self.rows)]))
+
+    def _add_coded(self, code: Coder, rows: Index) -> None:
+        from herit.individual import gram_kernels, lookup
+
+        pieces = self.executor.map(lambda part: code(rows[part]), self._tasks(rows, per_float=16))
+        calls, values = map(np.concatenate, zip(*pieces, strict=True))
+        words, every = packed.as_words(calls), np.arange(len(rows))
+        gaps = bool(packed.has_gaps(words).any())
+
+        def add_people(task: tuple[int, slice]) -> None:
+            at, people = task
+            count, top = people.stop - people.start, people.start - self.rows[at].start
+            columns = np.empty((-(-count // LANES), len(rows), LANES), np.float32)
+            gram_kernels.decode(words, values, people.start, columns)
+            sums = lookup.sum_over_snps(words, -(-people.stop // 32), every, values, gaps, columns)
+            self.panels[at][top : top + count, : people.stop] += sums[: people.stop, :count].T
+
+        tasks = [(at, p) for at, r in enumerate(self.rows) for p in spans(r, PEOPLE_PER_LOOKUP)]
+        list(self.executor.map(add_people, tasks[::-1]))
 
     def _add_sparse(self, read: Reader, rows: Index) -> None:
         from herit.individual import gram_kernels

@@ -7,18 +7,24 @@ With `x_j = (g_j - 2f_j) / sqrt(2f_j(1-f_j))`, the GRM of a column `a` of the mo
 With missing calls, both sums of a pair cover only the SNPs that are called in both.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from herit.core.arrays import Index, Matrix, Vector
+from herit.core.arrays import Bytes, Index, Matrix, Vector
 from herit.core.errors import counted
 from herit.core.executor import Executor
 from herit.core.genotypes import Genotypes
 from herit.core.grm import Grm, mirror, padded_rows, triangle_size
+from herit.core.packed import COUNT_OF_CODE
 from herit.individual.gram import Gram, gram_bytes
 from herit.individual.tiles import grm_in_tiles
 
 # A GRM's cost per call grows with the people. Some 25 passes cost the same at about this many.
 MOST_PEOPLE_IN_A_GRM = 10_000
+
+Entries = Callable[[Index, Matrix], tuple[Matrix, Vector]]
+"""Turns some SNPs' counts, in place or not, into the rows `z` and the numbers `m` of a `Gram`."""
 
 
 def kinship(
@@ -34,9 +40,8 @@ def kinship(
     minor = np.minimum(freq, 1 - freq)
     scale = np.sqrt(a / (2 * freq * (1 - freq))).astype(np.float32)
 
-    def scaled_minor_counts(snps: Index) -> tuple[Matrix, Vector]:
-        counts, mean = genotypes.dosages(snps), 2 * minor[snps]
-        major = freq[snps] > 0.5
+    def scaled_minor_counts(snps: Index, counts: Matrix) -> tuple[Matrix, Vector]:
+        mean, major = 2 * minor[snps], freq[snps] > 0.5
         counts[major] = 2 - counts[major]
         if gaps[snps].any():
             np.copyto(counts, mean[:, None].astype(np.float32), where=np.isnan(counts))
@@ -45,8 +50,8 @@ def kinship(
 
     used = np.flatnonzero(a)
     divisor = _divisors(genotypes, a, executor) if gaps[used].any() else float(a.sum())
-    products = Gram(n, executor)
-    products.add(scaled_minor_counts, used, (2 * minor + gaps / n)[used], f"GRM {name}")
+    density = 2 * minor + gaps / n
+    products = _summed(genotypes, scaled_minor_counts, used, density, executor, f"GRM {name}")
     values = np.zeros((n, n), np.float32)
     for rows, panel in products.drain():
         shared = divisor
@@ -61,13 +66,12 @@ def _divisors(genotypes: Genotypes, a: Vector, executor: Executor) -> Vector:
     """Per pair: the weight of all SNPs, less what each person lacks, plus what both lack."""
     n, gaps = genotypes.n_people, genotypes.snps["missing"].to_numpy()
 
-    def scaled_gaps(snps: Index) -> tuple[Matrix, Vector]:
+    def scaled_gaps(snps: Index, counts: Matrix) -> tuple[Matrix, Vector]:
         root = np.sqrt(a[snps, None]).astype(np.float32)
-        return np.isnan(genotypes.dosages(snps)) * root, np.zeros(len(snps))
+        return np.isnan(counts) * root, np.zeros(len(snps))
 
     snps = np.flatnonzero((a > 0) & (gaps > 0))
-    both = Gram(n, executor)
-    both.add(scaled_gaps, snps, gaps[snps] / n, "Missing calls")
+    both = _summed(genotypes, scaled_gaps, snps, gaps / n, executor, "Missing calls")
     total, lacks, divisors = a.sum(), np.empty(n), np.empty(triangle_size(n), np.float32)
     for rows, panel in both.drain():
         lacks[rows] = panel[:, rows].diagonal()
@@ -76,6 +80,28 @@ def _divisors(genotypes: Genotypes, a: Vector, executor: Executor) -> Vector:
         for i, row in enumerate(panel, rows.start):
             divisors[triangle_size(i) : triangle_size(i + 1)] = row[: i + 1]
     return divisors
+
+
+def _summed(
+    genotypes: Genotypes,
+    entries: Entries,
+    used: Index,
+    density: Vector,
+    executor: Executor,
+    label: str,
+) -> Gram:
+    """The sum of outer products over the `used` SNPs."""
+
+    def read(snps: Index) -> tuple[Matrix, Vector]:
+        return entries(snps, genotypes.dosages(snps))
+
+    def code(snps: Index) -> tuple[Bytes, Matrix]:
+        values, means = entries(snps, np.tile(COUNT_OF_CODE, (len(snps), 1)))
+        return genotypes.packed(snps), values - means[:, None].astype(np.float32)
+
+    total = Gram(genotypes.n_people, executor)
+    total.add(read, used, density[used], label, code if genotypes.hard_calls else None)
+    return total
 
 
 def require_grm_memory(genotypes: Genotypes, count: int, executor: Executor) -> None:

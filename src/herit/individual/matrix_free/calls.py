@@ -55,7 +55,7 @@ class HardCalls:
 
     def scores(self, columns: Columns) -> Matrix:
         """`X columns`. Counting the minor allele keeps rare SNPs' sums small, and so precise."""
-        from herit.individual.matrix_free.lookup import sum_over_people
+        from herit.individual.lookup import sum_over_people
 
         def sums(some: Mask | slice, values: Vector) -> Matrix:
             found = sum_over_people(
@@ -72,11 +72,12 @@ class HardCalls:
 
     def combined(self, effects: Matrix, power: int = 1) -> Matrix:
         """`X' effects`, with each call of `X` to a power. A missing one stays 0."""
-        from herit.individual.matrix_free.lookup import sum_over_snps
+        from herit.individual.lookup import sum_over_snps
 
         values = ((COUNTS - 2 * self.freq[:, None]) ** power * CALLED).astype(np.float32)
         laid, gappy = in_lanes(effects, len(effects)), bool(self.gaps.any())
-        return sum_over_snps(self.words, self.rows, values, gappy, laid)[:, : effects.shape[1]]
+        sums = sum_over_snps(self.words, self.words.shape[1], self.rows, values, gappy, laid)
+        return sums[:, : effects.shape[1]]
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ class Stretch:
         words = packed.as_words(genotypes.packed(snps)[:, : packed.row_bytes(genotypes.n_people)])
         gaps = genotypes.snps["missing"].to_numpy()[snps] > 0
         if self.strangers:
-            gaps = (words & ~(words >> np.uint64(1)) & packed.LOW_BITS).max(1) > 0
+            gaps = packed.has_gaps(words)
         return HardCalls(words, np.arange(len(snps)), freq, gaps)
 
 

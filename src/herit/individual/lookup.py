@@ -130,9 +130,11 @@ def _transpose(tile: Words, count: int) -> None:
 
 
 @kernel
-def sum_over_snps(words: Words, rows: Index, values: Matrix, gaps: bool, columns: Matrix) -> Matrix:
-    """`sum_j values[j, code_ji] columns_j`, as 32 people for each word by all the columns."""
-    m, width, chunks = len(rows), words.shape[1], len(columns)
+def sum_over_snps(
+    words: Words, width: int, rows: Index, values: Matrix, gaps: bool, columns: Matrix
+) -> Matrix:
+    """`sum_j values[j, code_ji] columns_j`, as people by columns, for the first `width` words."""
+    m, chunks = len(rows), len(columns)
     out = np.empty((32 * width, chunks * LANES), np.float32)
     sums, tile = _table(chunks * 32 * TILE_WORDS), np.zeros((32, TILE_STRIDE), np.uint64)
     tables, single, halves = _table(8 * TABLE_ROWS), _table(128), _table(32)
