@@ -72,7 +72,6 @@ def small_blocks(monkeypatch):
 )
 @pytest.mark.parametrize("missing", [0, 0.1])
 def test_kernels_are_matrix_products(n, m, width, missing):
-    assert calls.LANES == lookup.LANES
     rng = np.random.default_rng(n)
     counts, freq = drawn(rng, n, m + 3, missing), rng.random(m)
     rows = np.sort(rng.permutation(m + 3)[:m])
@@ -80,7 +79,7 @@ def test_kernels_are_matrix_products(n, m, width, missing):
     block = calls.HardCalls(words, rows, freq, gaps)
     x = np.nan_to_num(counts[rows] - 2 * freq[:, None])
     v, s = rng.standard_normal((n, width)), rng.standard_normal((m, width))
-    columns = calls.Columns(calls.in_lanes(v, 32 * words.shape[1]), v.sum(0))
+    columns = calls.Columns(lookup.in_lanes(v, 32 * words.shape[1], np.float32), v.sum(0))
     np.testing.assert_allclose(block.scores(columns), x @ v, atol=2e-4)
     np.testing.assert_allclose(block.combined(s)[:n], x.T @ s, atol=2e-5)
     np.testing.assert_allclose(block.combined(s, 2)[:n], x.T**2 @ s, atol=5e-5)

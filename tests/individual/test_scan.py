@@ -15,6 +15,12 @@ def gaps(data):
     return open_genotypes(GenotypeInput(bfile=data / "input" / "gaps"), Executor(1))
 
 
+@pytest.fixture(params=["multiplied", "looked up"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(module, "LOOKUP_FROM", 0 if request.param == "looked up" else np.inf)
+    monkeypatch.setattr(module, "SNPS_WORTH_TABLES", 50)
+
+
 def problem(genotypes):
     """Traits with gaps of their own. Covariates with a gap, a repeat and a category of one."""
     rng = np.random.default_rng(1)
@@ -27,7 +33,7 @@ def problem(genotypes):
     return traits, covariates
 
 
-def test_scan_equals_one_regression_at_a_time(gaps):
+def test_scan_equals_one_regression_at_a_time(gaps, either_way):
     traits, covariates = problem(gaps)
     found = scan(gaps, traits, covariates, Executor(2))
     calls = gaps.dosages(slice(None))
@@ -39,7 +45,7 @@ def test_scan_equals_one_regression_at_a_time(gaps):
     np.testing.assert_allclose(found.freq, expected[..., 3], atol=1e-7)
 
 
-def test_scan_depends_on_neither_blocks_nor_scales(gaps, monkeypatch):
+def test_scan_depends_on_neither_blocks_nor_scales(gaps, either_way, monkeypatch):
     traits, covariates = problem(gaps)
     whole = scan(gaps, traits, covariates, Executor(1))
     monkeypatch.setattr(module, "CALLS_PER_TASK", 150 * 77)
@@ -49,7 +55,7 @@ def test_scan_depends_on_neither_blocks_nor_scales(gaps, monkeypatch):
     np.testing.assert_allclose(parts.z, whole.z, atol=1e-8)
 
 
-def test_a_snp_that_is_a_covariate_has_no_effect_size(gaps):
+def test_a_snp_that_is_a_covariate_has_no_effect_size(gaps, either_way):
     trait = np.random.default_rng(2).normal(size=gaps.n_people)
     found = scan(gaps, trait, gaps.centred(slice(3, 4)).T, Executor(1))
     assert np.isnan(found.beta[3, 0]) and np.isnan(found.se[3, 0])

@@ -12,6 +12,7 @@ from herit.core.arrays import Bytes, Index, Mask, Matrix, Vector, Words
 MISSING = 0b01
 CODE_OF_COUNT = np.array([0b11, 0b10, 0b00, MISSING], np.uint8)
 COUNT_OF_CODE = np.array([2, np.nan, 1, 0], np.float32)
+COUNTS = np.nan_to_num(COUNT_OF_CODE)  # for sums, to which a missing call adds nothing
 SHIFTS = np.array([0, 2, 4, 6], np.uint8)
 PAIRS_OF_BYTE = (np.arange(256)[:, None] >> SHIFTS) & 3
 COUNTS_OF_BYTE = COUNT_OF_CODE[PAIRS_OF_BYTE]

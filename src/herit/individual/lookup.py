@@ -6,7 +6,8 @@ eight tables. Both directions take this form: for `X'S`, blocks of 32 x 32 calls
 that a word holds 32 SNPs of one person.
 
 `words` is SNPs by words, coded as `herit.core.packed` says, and `rows` picks SNPs of it. Columns
-come as `[chunks, rows, LANES]` of float32. Missing calls are allowed only where `gaps` is true.
+come as `[chunks, rows, LANES]`, and sums are in their precision. Missing calls are allowed only
+where `gaps` is true.
 """
 
 from typing import Any
@@ -15,8 +16,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike
 
 from herit.core.arrays import LANES, Index, Mask, Matrix, Vector, Words
+from herit.core.executor import spans
 from herit.core.kernel import kernel
 from herit.core.lanes import aligned, load, store, zeros
 from herit.core.packed import LOW_BITS
@@ -25,6 +28,15 @@ TABLE_ROWS = 256 + 5  # the spare rows spread the eight tables over the sets of 
 STRIP_WORDS = 8
 TILE_WORDS = 128  # the sums of this many words of people stay in the second-level cache
 TILE_STRIDE = TILE_WORDS + 8
+
+
+def in_lanes(columns: Matrix, rows: int, precision: DTypeLike) -> Matrix:
+    """The layout that the kernels take, padded with 0 to so many rows."""
+    chunks = spans(columns.shape[1], LANES)
+    laid = np.zeros((len(chunks), rows, LANES), precision)
+    for own, chunk in zip(laid, chunks, strict=True):
+        own[: len(columns), : chunk.stop - chunk.start] = columns[:, chunk]
+    return laid
 
 
 @intrinsic
@@ -49,9 +61,15 @@ def _swap_bits(_typing: Any, words: Any, _one: Any, _other: Any, _shift: Any, _m
 
 
 @kernel
-def _table(rows: int) -> Matrix:
-    """Zeros, with each row on one cache line."""
-    return aligned(np.zeros((rows + 1) * LANES, np.float32))[: rows * LANES].reshape(rows, LANES)
+def _table(rows: int, like: Matrix) -> Matrix:
+    """Zeros, with each row at the start of a cache line."""
+    return aligned(np.zeros((rows + 1) * LANES, like.dtype))[: rows * LANES].reshape(rows, LANES)
+
+
+@kernel
+def _tables(like: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """Room for the first three arguments of `_fill_tables`."""
+    return _table(8 * TABLE_ROWS, like), _table(128, like), _table(32, like)
 
 
 @kernel
@@ -90,8 +108,8 @@ def sum_over_people(
     `columns` has 32 rows for each word.
     """
     m, width, chunks = len(rows), words.shape[1], len(columns)
-    sums, strip = _table(chunks * m), np.empty((STRIP_WORDS, m + 8), np.uint64)
-    tables, single, halves = _table(8 * TABLE_ROWS), _table(128), _table(32)
+    sums, strip = _table(chunks * m, columns), np.empty((STRIP_WORDS, m + 8), np.uint64)
+    tables, single, halves = _tables(columns)
     for first in range(0, width, STRIP_WORDS):
         count = min(STRIP_WORDS, width - first)
         for j in range(m):
@@ -135,9 +153,9 @@ def sum_over_snps(
 ) -> Matrix:
     """`sum_j values[j, code_ji] columns_j`, as people by columns, for the first `width` words."""
     m, chunks = len(rows), len(columns)
-    out = np.empty((32 * width, chunks * LANES), np.float32)
-    sums, tile = _table(chunks * 32 * TILE_WORDS), np.zeros((32, TILE_STRIDE), np.uint64)
-    tables, single, halves = _table(8 * TABLE_ROWS), _table(128), _table(32)
+    out = np.empty((32 * width, chunks * LANES), columns.dtype)
+    sums, tile = _table(chunks * 32 * TILE_WORDS, columns), np.zeros((32, TILE_STRIDE), np.uint64)
+    tables, single, halves = _tables(columns)
     for first in range(0, width, TILE_WORDS):
         count = min(TILE_WORDS, width - first)
         sums[:] = 0

@@ -15,7 +15,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from herit.core import packed
-from herit.core.arrays import Index, Matrix
+from herit.core.arrays import Index, Matrix, Vector
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
 from herit.individual.traits import COLLINEAR, Phenotypes, Sample
@@ -25,7 +25,8 @@ RESULTS_PER_TASK = 2**19
 CALLS_IN_CACHE = 2**18
 LEAST_BLOCK = 32
 SNPS_WORTH_WRITING = 2048  # each trait of each task has a fixed cost when it is written
-COUNTS_OF_BYTE = np.nan_to_num(packed.COUNTS_OF_BYTE).astype(np.float64)
+LOOKUP_FROM = 2**27  # with fewer calls, loading the kernels does not pay
+SNPS_WORTH_TABLES = 512
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,9 @@ class Scanner:
             self.rows[part, sample.people] = np.hstack([sample.basis, residuals]).T
             members[sample.people] = 1
             self.syy.append((residuals**2).sum(0))
+        self.by_lookup = (
+            genotypes.hard_calls and genotypes.n_people * genotypes.n_snps >= LOOKUP_FROM
+        )
         self.gappy = genotypes.snps["missing"].to_numpy() > 0
         self.columns = [self.rows[part].T.copy() for part in self.parts if self.gappy.any()]
 
@@ -98,11 +102,15 @@ class Scanner:
         """Stretches of SNPs whose work and results suit one task each."""
         size = max(RESULTS_PER_TASK // len(self.rows), SNPS_WORTH_WRITING)
         size = min(size, CALLS_PER_TASK // self.genotypes.n_people)
-        return spans(self.genotypes.n_snps, max(LEAST_BLOCK, size))
+        return spans(
+            self.genotypes.n_snps, max(SNPS_WORTH_TABLES if self.by_lookup else LEAST_BLOCK, size)
+        )
 
     def scan(self, snps: slice) -> Scan:
         """The results of one stretch."""
-        products, squares, gaps = self._products(snps)
+        products, squares, gaps = (self._looked_up if self.by_lookup else self._multiplied)(snps)
+        snp, absent = np.divmod(gaps, self.genotypes.n_people)
+        starts = np.searchsorted(snp, np.arange(len(products) + 1))
         found = Scan.empty(len(products), self.n_traits)
         for at, (sample, xx) in enumerate(zip(self.samples, squares, strict=True)):
             xq, sxy = map(np.copy, np.hsplit(products[:, self.parts[at]], [sample.basis.shape[1]]))
@@ -110,10 +118,10 @@ class Scanner:
             syy = np.tile(self.syy[at], (len(xx), 1))
             n, rank = np.full(len(xx), len(sample.people)), np.full(len(xx), xq.shape[1])
             total = xq[:, 0] * np.sqrt(n)  # the first column of Q is constant
-            if gaps is not None:
+            if len(gaps):
                 from herit.individual.scan_kernels import leave_out_gaps
 
-                inputs = (*gaps, self.members[at], self.columns[at], xq, COLLINEAR**2)
+                inputs = (starts, absent, self.members[at], self.columns[at], xq, COLLINEAR**2)
                 leave_out_gaps(*inputs, sxx, sxy, syy, n, rank)
             df = n - rank - 1
             sxx[(sxx <= COLLINEAR**2 * xx) | (df < 1)] = np.nan
@@ -124,31 +132,33 @@ class Scanner:
             found.freq[traits] = (total / np.maximum(2 * n, 1)).round(12)[:, None]
         return found
 
-    def _products(self, snps: slice) -> tuple[Matrix, Matrix, tuple[Index, Index] | None]:
+    def _multiplied(self, snps: slice) -> tuple[Matrix, Matrix, Index]:
         """`x'[Q, y]`, and `x'x` in each sample, with 0 for a missing call; and where those are."""
         count, n = snps.stop - snps.start, self.genotypes.n_people
         products, squares = np.empty((count, len(self.rows))), np.empty((len(self.members), count))
-        calls = self.genotypes.packed(snps) if self.genotypes.hard_calls else None
-        everyone = all(len(sample.people) == n for sample in self.samples)
-        absent: Index
-        gaps = [np.empty(0, np.int64)]
+        gaps = []
         for part in spans(count, max(LEAST_BLOCK, CALLS_IN_CACHE // n, min(len(self.rows), 256))):
             block = slice(snps.start + part.start, snps.start + part.stop)
-            if calls is None:
-                x = self.genotypes.dosages(block).astype(np.float64)
+            x = self.genotypes.dosages(block).astype(np.float64)
+            if self.gappy[block].any():
                 absent = np.flatnonzero(np.isnan(x))
                 x.flat[absent] = 0
-            else:
-                x = COUNTS_OF_BYTE.take(calls[part], axis=0, mode="wrap")
-                x = x.reshape(len(x), -1)[:, :n]
-                absent = packed.gaps(calls[part], n) if self.gappy[block].any() else gaps[0]
-            gaps.append(absent + part.start * n)
+                gaps.append(absent + part.start * n)
             products[part] = (self.rows @ x.T).T
-            if calls is None or not everyone:
-                squares[:, part] = self.members @ np.square(x, out=x).T
-        if calls is not None and everyone:
-            for part in spans(count, max(1, 8 * CALLS_IN_CACHE // n)):
-                squares[:, part] = packed.moments(calls[part], n)[2]
-        snp, person = np.divmod(np.concatenate(gaps), n)
-        starts = np.searchsorted(snp, np.arange(count + 1))
-        return products, squares, (starts, person) if len(person) else None
+            squares[:, part] = self.members @ np.square(x, out=x).T
+        return products, squares, np.concatenate([np.arange(0), *gaps])
+
+    def _looked_up(self, snps: slice) -> tuple[Matrix, Matrix, Index]:
+        """The same from packed calls, several times faster."""
+        from herit.individual.lookup import in_lanes, sum_over_people
+
+        calls, gappy = self.genotypes.packed(snps), bool(self.gappy[snps].any())
+        words, flipped = packed.as_words(calls), np.zeros(len(calls), bool)
+
+        def sums(values: Vector, rows: Matrix) -> Matrix:
+            columns = in_lanes(rows.T, 32 * words.shape[1], np.float64)
+            found = sum_over_people(words, np.arange(len(calls)), flipped, values, gappy, columns)
+            return np.hstack(list(found))[:, : len(rows)]
+
+        gaps = packed.gaps(calls, self.genotypes.n_people) if gappy else np.arange(0)
+        return sums(packed.COUNTS, self.rows), sums(packed.COUNTS**2, self.members).T, gaps

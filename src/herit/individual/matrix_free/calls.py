@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from herit.core import packed
-from herit.core.arrays import LANES, Index, Mask, Matrix, Vector, Words
+from herit.core.arrays import Index, Mask, Matrix, Vector, Words
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
 
@@ -20,17 +20,7 @@ MOST_STRETCHES = 512
 SHARE_HELD = 0.6  # of the memory that is left
 WORTH_SELECTING = 0.5  # with more of the file's people, rows of 0 for the rest cost less
 
-COUNTS = np.nan_to_num(packed.COUNT_OF_CODE)
 CALLED = np.isfinite(packed.COUNT_OF_CODE).astype(np.float32)
-
-
-def in_lanes(columns: Matrix, rows: int) -> Matrix:
-    """The layout that the kernels take, padded with 0 to so many rows."""
-    chunks = spans(columns.shape[1], LANES)
-    laid = np.zeros((len(chunks), rows, LANES), np.float32)
-    for own, chunk in zip(laid, chunks, strict=True):
-        own[: len(columns), : chunk.stop - chunk.start] = columns[:, chunk]
-    return laid
 
 
 @dataclass(frozen=True)
@@ -65,17 +55,17 @@ class HardCalls:
 
         flipped, gappy = self.freq > 0.5, bool(self.gaps.any())
         mean = 2 * np.minimum(self.freq, 1 - self.freq)[:, None]
-        scores = sums(slice(None), COUNTS) - mean * columns.totals
+        scores = sums(slice(None), packed.COUNTS) - mean * columns.totals
         if gappy:
             scores[self.gaps] += mean[self.gaps] * sums(self.gaps, 1 - CALLED)
         return scores * np.where(flipped, -1, 1)[:, None]
 
     def combined(self, effects: Matrix, power: int = 1) -> Matrix:
         """`X' effects`, with each call of `X` to a power. A missing one stays 0."""
-        from herit.individual.lookup import sum_over_snps
+        from herit.individual.lookup import in_lanes, sum_over_snps
 
-        values = ((COUNTS - 2 * self.freq[:, None]) ** power * CALLED).astype(np.float32)
-        laid, gappy = in_lanes(effects, len(effects)), bool(self.gaps.any())
+        values = ((packed.COUNTS - 2 * self.freq[:, None]) ** power * CALLED).astype(np.float32)
+        laid, gappy = in_lanes(effects, len(effects), np.float32), bool(self.gaps.any())
         sums = sum_over_snps(self.words, self.words.shape[1], self.rows, values, gappy, laid)
         return sums[:, : effects.shape[1]]
 
@@ -197,5 +187,7 @@ class Calls:
         values[self.places] = columns
         totals = values.sum(0, np.float64)
         if self.genotypes.hard_calls:
-            values = in_lanes(values, -(-self.rows // 32) * 32)
+            from herit.individual.lookup import in_lanes
+
+            values = in_lanes(values, -(-self.rows // 32) * 32, np.float32)
         return Columns(values, totals)
