@@ -14,7 +14,7 @@ from herit.core.grm import lower_triangle, symmetric
 from herit.core.settings import GenotypeInput, ModelOptions
 from herit.formats.genotypes import open_genotypes
 from herit.formats.plink import write_plink
-from herit.individual import gram, relatives
+from herit.individual import coded, gram, relatives, tiles
 from herit.individual.grm import kinship
 from herit.individual.plan import model_grms
 
@@ -25,9 +25,11 @@ def genotypes(toy):
 
 
 def small_pieces(monkeypatch, **more):
-    sizes = {"PANEL_ROWS": 64, "TILE_COLUMNS": 50, "VALUES_PER_TASK": 2000, "PEOPLE_PER_LOOKUP": 48}
+    sizes = {"PANEL_ROWS": 32, "TILE_COLUMNS": 50, "VALUES_PER_TASK": 2000}
     for name, value in (sizes | {"MOST_ROWS_PER_BATCH": 70} | more).items():
         monkeypatch.setattr(gram, name, value)
+    monkeypatch.setattr(coded, "PEOPLE_AT_ONCE", 20)
+    monkeypatch.setattr(tiles, "FEWEST_PEOPLE", 50)
 
 
 WAYS = {
@@ -55,8 +57,9 @@ def test_weighted_grm_equals_its_definition(tmp_path, monkeypatch, way, missing)
     a = rng.exponential(size=opened.n_snps) * (rng.random(opened.n_snps) < 0.8)
     values, divisor = twin.grm(counts[opened.snps["row"].to_numpy()], a)
     made = kinship(opened, Executor(2), a)
-    np.testing.assert_allclose(made.values, values, atol=3e-6)
-    np.testing.assert_allclose(made.divisor, lower_triangle(divisor), rtol=1e-5)
+    for each in (made, tiles.grm_in_tiles(opened, a, Executor(2), "base")):
+        np.testing.assert_allclose(each.values, values, atol=3e-6)
+        np.testing.assert_allclose(each.divisor, lower_triangle(divisor), rtol=1e-5)
     np.testing.assert_array_equal(made.values, kinship(opened, Executor(1), a).values)
 
 

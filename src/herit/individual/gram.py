@@ -3,7 +3,7 @@
 Each batch of rows is multiplied in float32 and added to a float64 total, so the error does not
 grow with the number of batches. A row with few non-zero entries, such as a rare allele's, costs
 the square of that count: its `z_j z_j'` is added entry by entry, and its `m_j` at the end.
-Hard calls have four values to a row, so `herit.individual.lookup` multiplies them in half the time.
+Hard calls have four values to a row, and go through `herit.individual.coded`.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,8 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from herit.core import packed
-from herit.core.arrays import LANES, Bytes, Index, Matrix, Vector
+from herit.core.arrays import Bytes, Index, Matrix, Vector
 from herit.core.executor import Executor, spans
 
 PANEL_ROWS = 384
@@ -21,7 +20,6 @@ TILE_COLUMNS = 4096
 VALUES_PER_BATCH = 2**25
 VALUES_PER_TASK = 2**19
 FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH = 1024, 8192
-PEOPLE_PER_LOOKUP = 128
 LOOKUP_FROM = 1024  # with fewer people, making the tables takes over
 SPARSE = 0.1  # the share of non-zero entries at which a sparse row costs as much as a dense one
 KERNELS_FROM = 2e11  # in less work than this (rows x n x n), loading the kernels does not pay
@@ -64,7 +62,7 @@ class Gram:
         worth_kernels = len(rows) * self.n**2 > KERNELS_FROM
         size = int(np.clip(VALUES_PER_BATCH // self.n, FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH))
         add_dense, dense_size = partial(self._add_dense, read), size
-        if worth_kernels and code is not None and self.n >= LOOKUP_FROM:
+        if code is not None and worth_lookup(self.n, len(rows)):
             add_dense, dense_size = partial(self._add_coded, code), MOST_ROWS_PER_BATCH
         is_sparse = (density < SPARSE) & worth_kernels
         dense, sparse = rows[~is_sparse], rows[is_sparse]
@@ -109,23 +107,15 @@ class Gram:
         list(self.executor.map(add_tile, [*tiles, *enumerate(self.rows)]))
 
     def _add_coded(self, code: Coder, rows: Index) -> None:
-        from herit.individual import gram_kernels, lookup
+        from herit.individual.coded import CodedRows
 
         pieces = self.executor.map(lambda part: code(rows[part]), self._tasks(rows, per_float=16))
-        calls, values = map(np.concatenate, zip(*pieces, strict=True))
-        words, every = packed.as_words(calls), np.arange(len(rows))
-        gaps = bool(packed.has_gaps(words).any())
+        z = CodedRows(*map(np.concatenate, zip(*pieces, strict=True)))
 
-        def add_people(task: tuple[int, slice]) -> None:
-            at, people = task
-            count, top = people.stop - people.start, people.start - self.rows[at].start
-            columns = np.empty((-(-count // LANES), len(rows), LANES), np.float32)
-            gram_kernels.decode(words, values, people.start, columns)
-            sums = lookup.sum_over_snps(words, -(-people.stop // 32), every, values, gaps, columns)
-            self.panels[at][top : top + count, : people.stop] += sums[: people.stop, :count].T
+        def add_panel(at: int) -> None:
+            z.add_products(self.rows[at].start, self.panels[at])
 
-        tasks = [(at, p) for at, r in enumerate(self.rows) for p in spans(r, PEOPLE_PER_LOOKUP)]
-        list(self.executor.map(add_people, tasks[::-1]))
+        list(self.executor.map(add_panel, range(len(self.rows))[::-1]))
 
     def _add_sparse(self, read: Reader, rows: Index) -> None:
         from herit.individual import gram_kernels
@@ -146,6 +136,11 @@ class Gram:
             gram_kernels.add_sparse_products(*grouped, PANEL_ROWS, at, self.panels[at])
 
         list(self.executor.map(add_panel, range(len(self.rows))[::-1]))
+
+
+def worth_lookup(n: int, rows: int) -> bool:
+    """Whether so many rows of hard calls are quicker as `CodedRows`."""
+    return n >= LOOKUP_FROM and rows * n**2 > KERNELS_FROM
 
 
 def gram_bytes(n: int) -> float:

@@ -1,26 +1,15 @@
-"""Compiled kernels for sums of outer products of rows that are sparse, or are packed calls.
+"""Compiled kernels for sums of outer products of sparse rows.
 
-The columns of sparse rows are cut into groups of `width`, so that a group-by-group tile of the sum
-stays in cache. In group `g`, row `j` has the entries from `starts[g, j]` up to `starts[g, j + 1]`,
-and `places` are their columns within the group. Indices are unsigned, which spares Numba's test
-for negative ones.
+Columns are cut into groups of `width`, so that a group-by-group tile of the sum stays in cache.
+In group `g`, row `j` has the entries from `starts[g, j]` up to `starts[g, j + 1]`, and `places`
+are their columns within the group. Indices are unsigned, which spares Numba's test for negative
+ones.
 """
 
 import numpy as np
 
-from herit.core.arrays import LANES, Index, Matrix, Vector, Words
+from herit.core.arrays import Index, Matrix, Vector
 from herit.core.kernel import kernel
-
-
-@kernel
-def decode(words: Words, values: Matrix, first: int, columns: Matrix) -> None:
-    """`values[j, code_ji]` as `lookup`'s columns, from person `first`, a multiple of `LANES`."""
-    for chunk in range(len(columns)):
-        word, call = divmod(first + LANES * chunk, 32)
-        for j in range(len(words)):
-            codes = np.int64(words[j, word]) >> 2 * call
-            for lane in range(LANES):
-                columns[chunk, j, lane] = values[j, (codes >> 2 * lane) & 3]
 
 
 @kernel

@@ -11,14 +11,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from herit.core.arrays import Mask, Matrix, Vector
+from herit.core.arrays import Index, Mask, Matrix, Vector
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
 from herit.core.grm import Grm, lower_triangle
+from herit.core.packed import COUNT_OF_CODE
 from herit.individual import relatives
+from herit.individual.gram import worth_lookup
 
 FEWEST_PEOPLE, MOST_PEOPLE, TILES_ACROSS = 1024, 4096, 8
-SNPS_PER_BATCH = 1024
+SNPS_PER_BATCH, CODED_SNPS_PER_BATCH = 1024, 4096
 BYTES_PER_ENTRY = 24  # of a tile: once for its sums, and once for each thread's batches
 BYTES_PER_PAIR = 80  # of a related pair, while people are chosen
 PAIRS_SAMPLED = 2**20
@@ -47,25 +49,42 @@ def _places(n: int) -> list[Place]:
 
 def _tile(genotypes: Genotypes, a: Vector, pool: Executor, place: Place) -> Tile:
     rows, columns = (np.arange(run.start, run.stop) for run in place)
-    own, others = slice(-len(rows), None), slice(len(columns))
-    genotypes = genotypes.select_people(np.union1d(rows, columns))
     used, freq = np.flatnonzero(a), genotypes.freq
-    gaps = genotypes.snps["missing"].to_numpy() > 0
+    coded = genotypes.hard_calls and worth_lookup(genotypes.n_people, len(used))
+    genotypes = genotypes.select_people(np.union1d(rows, columns))
+    gaps, first = genotypes.snps["missing"].to_numpy() > 0, genotypes.n_people - len(rows)
+
+    def cross(z: Matrix, snps: Index) -> Matrix:
+        """The tile of `Z'Z`. Where `coded`, `z` has the value of each code, not of each person."""
+        if not coded:
+            return z[:, first:].T @ z[:, : len(columns)]
+        from herit.individual.coded import CodedRows
+
+        product = np.zeros((len(rows), len(columns)), np.float32)
+        # In pieces, since a SNP is read for everyone before the tile's people are picked.
+        calls = np.vstack(
+            [genotypes.packed(snps[part]) for part in spans(len(snps), SNPS_PER_BATCH)]
+        )
+        CodedRows(calls, z).add_products(first, product)
+        return product
 
     def products(batch: slice) -> tuple[Matrix, Matrix | float]:
         snps, both = used[batch], 0.0
-        x = genotypes.dosages(snps) - (2 * freq[snps, None]).astype(np.float32)
+        counts = COUNT_OF_CODE if coded else genotypes.dosages(snps)
+        x = counts - (2 * freq[snps, None]).astype(np.float32)
         if (gappy := gaps[snps]).any():
             called = ~np.isnan(x)
             x[~called] = 0
-            root = called[gappy] * np.sqrt(a[snps][gappy, None]).astype(np.float32)
-            both = root[:, own].T @ root[:, others]
+            both = cross(
+                called[gappy] * np.sqrt(a[snps][gappy, None]).astype(np.float32), snps[gappy]
+            )
         x *= np.sqrt(a[snps] / (2 * freq[snps] * (1 - freq[snps]))).astype(np.float32)[:, None]
-        return x[:, own].T @ x[:, others], both
+        return cross(x, snps), both
 
     total = np.zeros((len(rows), len(columns)))
     shared = np.full(total.shape if gaps[used].any() else (), a[~gaps].sum())
-    for product, both in pool.map(products, spans(len(used), SNPS_PER_BATCH)):
+    batches = spans(len(used), CODED_SNPS_PER_BATCH if coded else SNPS_PER_BATCH)
+    for product, both in pool.map(products, batches):
         total += product
         shared += both
     values = np.divide(total, shared, out=np.zeros(total.shape, np.float32), where=shared > 0)
