@@ -9,6 +9,7 @@ each is kept, so that a busy moment spoils neither.
 import argparse
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -87,22 +88,23 @@ def on_panel(folder):
     work = {"popcounts": pairs * per_pair, "float32": 2 * pairs * len(a)}
     yield Kernel("r2 times 65 columns", tagging, work, scales=True)
     thinned = panel.select(thin(panel, SERIAL))
-    work = {"float64": _operations_of_weights(thinned)}
+    work = _operations_of_weights(thinned)
     yield Kernel("LDAK weights", partial(ldak_weights, thinned), work, scales=True)
 
 
 def _operations_of_weights(thinned):
     """The normal matrix and every Cholesky factor each take the squares of their rows' lengths."""
     near, solve = neighbours(thinned, LDAK_WINDOW), Solver.solve
-    lengths = [near.hi - near.lo]
+    work = Counter(float64=np.square(near.hi - near.lo).sum())
 
-    def counting(solver, chosen, b):
-        lengths.append(np.arange(len(chosen)) - np.searchsorted(chosen, solver.first[chosen]))
-        return solve(solver, chosen, b)
+    def counting(solver, chosen, b, ridge):
+        lengths = np.arange(len(chosen)) - np.searchsorted(chosen, solver.first[chosen])
+        work[b.dtype.name] += np.square(lengths).sum()
+        return solve(solver, chosen, b, ridge)
 
     with patch.object(Solver, "solve", counting):
         ldak_weights(thinned, SERIAL)
-    return np.square(np.concatenate(lengths)).sum()
+    return work
 
 
 def on_cohort(folder):

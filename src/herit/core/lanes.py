@@ -7,12 +7,17 @@ LLVM fits it to whatever vector instructions the processor has, and keeps sums i
 import operator
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.extending import intrinsic, models, overload, register_model
 
 from herit.core.arrays import LANES, Matrix
 from herit.core.kernel import kernel
+
+AVX_512 = not config.CPU_NAME and binding.get_host_cpu_features().get("avx512f")
+# The bytes of running sums that a loop can keep in registers beside its inputs. With more, it is
+# three times slower. No answer depends on this, and Numba's cache is per processor too.
+BYTES_OF_SUMS = 512 if AVX_512 else 256
 
 
 class _Lanes(types.Type):  # type: ignore[misc]

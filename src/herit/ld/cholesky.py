@@ -19,24 +19,24 @@ from herit.ld.skyline import four_products
 
 @dataclass(frozen=True)
 class Solver:
-    """Solves for some of a skyline's rows and the same columns, with `ridge` on the diagonal."""
+    """Solves for some of a skyline's rows and the same columns."""
 
     values: Vector
     start: Index
     first: Index
-    ridge: float
     scratch: Scratch
 
-    def solve(self, chosen: Index, b: Vector) -> Vector:
+    def solve(self, chosen: Index, b: Vector, ridge: float) -> Vector:
+        """In the precision of `b`, and with `ridge` added to the diagonal."""
         near = np.searchsorted(chosen, self.first[chosen])
         low = near[::LANES] // 4 * 4
         stop = LANES * np.arange(1, len(low) + 1)
         ends = LANES * np.cumsum(stop - low)
-        space = self.scratch.take(ends.max(initial=0) + LANES)
+        space = self.scratch.take(ends.max(initial=0) + LANES).view(b.dtype)
         origin, rows = ends - LANES * stop, self.start[chosen] - self.first[chosen]
-        x = np.zeros(LANES * len(low))
+        x = np.zeros(LANES * len(low), b.dtype)
         x[: len(chosen)] = b[chosen]
-        _solve(self.values, rows, chosen, near, self.ridge, space, origin, low, x)
+        _solve(self.values, rows, chosen, near, ridge, space, origin, low, x)
         return x[: len(chosen)]
 
 
@@ -53,7 +53,7 @@ def _solve(
     x: Vector,
 ) -> None:
     """Entry `(r, c)` is `values[rows[r] + chosen[c]]`, from `c = near[r]`. `x` comes as `b`."""
-    factor, inverse = aligned(space), np.empty(len(x))
+    factor, inverse = aligned(space), np.empty_like(x)
     for panel in range(len(origin)):
         top, own = LANES * panel, origin[panel]
         factor[own + LANES * low[panel] : own + LANES * (top + LANES)] = 0
@@ -72,7 +72,7 @@ def _factorise(
     factor: Vector, origin: Index, panel: int, low: int, ridge: float, inverse: Vector
 ) -> None:
     """`L[r, c] = (G[r, c] - sum_k<c L[r, k] L[c, k]) / L[c, c]`. `inverse` is `1 / L[c, c]`."""
-    top, own, sums = LANES * panel, origin[panel], np.empty(4 * LANES)
+    top, own, sums = LANES * panel, origin[panel], np.empty(4 * LANES, factor.dtype)
     for left in range(low, top + LANES, 4):
         other = origin[left // LANES] + left % LANES
         four_products(factor, own + LANES * low, other + LANES * low, left - low, sums, 0, LANES)

@@ -10,7 +10,7 @@ from numba import uint64
 
 from herit.core.arrays import LANES, Index, Matrix, Vector
 from herit.core.kernel import kernel
-from herit.core.lanes import aligned, load, store, zeros
+from herit.core.lanes import BYTES_OF_SUMS, aligned, load, store, zeros
 
 
 @kernel
@@ -79,17 +79,21 @@ def four_products(
 
     `A` and `B` are `count` rows of `LANES` values, from `data[left]` and from `data[right]`.
     """
-    s0 = s1 = s2 = s3 = zeros(data)
-    for k in range(0, LANES * count, LANES):
-        a, b = load(data, left + k), uint64(right + k)
-        s0 += a * data[b]
-        s1 += a * data[b + uint64(1)]
-        s2 += a * data[b + uint64(2)]
-        s3 += a * data[b + uint64(3)]
-    store(out, at, s0)
-    store(out, at + stride, s1)
-    store(out, at + 2 * stride, s2)
-    store(out, at + 3 * stride, s3)
+    all_four = 4 * LANES * data.itemsize <= BYTES_OF_SUMS
+    for row in range(0, 4, 4 if all_four else 2):
+        s0 = s1 = s2 = s3 = zeros(data)
+        for k in range(0, LANES * count, LANES):
+            a, b = load(data, left + k), uint64(right + row + k)
+            s0 += a * data[b]
+            s1 += a * data[b + uint64(1)]
+            if all_four:
+                s2 += a * data[b + uint64(2)]
+                s3 += a * data[b + uint64(3)]
+        store(out, at + row * stride, s0)
+        store(out, at + (row + 1) * stride, s1)
+        if all_four:
+            store(out, at + 2 * stride, s2)
+            store(out, at + 3 * stride, s3)
 
 
 @kernel

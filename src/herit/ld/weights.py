@@ -8,6 +8,7 @@ Chromosomes are therefore solved in sections with margins, which widen until nei
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +22,10 @@ from herit.ld.windows import Neighbours, neighbours
 
 SECTION_SNPS, SECTION_WINDOWS, MARGIN_WINDOWS = 4096, 60, 10
 SEAM_TOLERANCE = 3e-4
-WARM_UP_SWEEPS = 15
+WARM_UP_SWEEPS = 10
 # Keeps the system solvable where SNPs are in full LD. It moves other weights by under 1e-5.
 RIDGE = 1e-9
+ROUGH_RIDGE, FEW_WRONG = 1e-6, 30
 GRADIENT_TOLERANCE = 1e-7
 PATIENCE = 50
 
@@ -127,18 +129,29 @@ def nonnegative_solution(
     a held one that would rise is freed. That can cycle among SNPs in high LD, so once it stalls,
     only the worst of each neighbourhood changes sides. Should that stall too, only the last one
     does, which is sure to end (Judice and Pires 1994).
+
+    It ends at the same weights from any start, so the first rounds are in single precision.
     """
     from herit.ld import cholesky, skyline
 
-    solver = cholesky.Solver(values, start, first, RIDGE, scratch)
+    solver = cholesky.Solver(values, start, first, scratch)
     w, product = np.zeros(len(b)), np.empty(len(b))
     skyline.descend(values, start, first, b, WARM_UP_SWEEPS, w)
-    free, fewest, stalls = w > 0, len(b) + 1, 0
-    while True:
+    free = w > 0
+
+    def on_wrong_side(precision: type[np.floating[Any]], ridge: float) -> Index:
         chosen = np.flatnonzero(free)
-        w[:], w[chosen] = 0, solver.solve(chosen, b)
+        w[:], w[chosen] = 0, solver.solve(chosen, b.astype(precision), ridge)
         skyline.multiply(values, start, first, w, product)
-        wrong = np.flatnonzero(np.where(free, w < 0, product < b - GRADIENT_TOLERANCE))
+        return np.flatnonzero(np.where(free, w < 0, product < b - GRADIENT_TOLERANCE))
+
+    before = len(b)
+    while FEW_WRONG < len(wrong := on_wrong_side(np.float32, ROUGH_RIDGE)) < before:
+        free[wrong], before = ~free[wrong], len(wrong)
+    free[wrong] ^= True
+    fewest, stalls = len(b) + 1, 0
+    while True:
+        wrong = on_wrong_side(np.float64, RIDGE)
         if not len(wrong):
             return w
         fewest, stalls = min(fewest, len(wrong)), stalls + (len(wrong) >= fewest)
