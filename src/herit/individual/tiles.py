@@ -69,7 +69,8 @@ def _tile(genotypes: Genotypes, a: Vector, pool: Executor, place: Place) -> Tile
         return product
 
     def products(batch: slice) -> tuple[Matrix, Matrix | float]:
-        snps, both = used[batch], 0.0
+        snps = used[batch]
+        both: Matrix | float = 0.0
         counts = COUNT_OF_CODE if coded else genotypes.dosages(snps)
         x = counts - (2 * freq[snps, None]).astype(np.float32)
         if (gappy := gaps[snps]).any():
