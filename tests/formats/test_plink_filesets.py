@@ -66,7 +66,9 @@ def test_calls_and_frequencies_equal_bed_readers(data, name, calls_per_task, mon
     np.testing.assert_allclose(genotypes.centred(ALL).sum(1), 0, atol=1e-3)
 
 
-def test_any_snps_and_people_survive_a_pickle(whole):
+@pytest.mark.parametrize("calls_at_once", [2**22, 1])
+def test_any_snps_and_people_survive_a_pickle(whole, calls_at_once, monkeypatch):
+    monkeypatch.setattr("herit.core.genotypes.CALLS_AT_ONCE", calls_at_once)
     rng = np.random.default_rng(0)
     people = rng.permutation(601)[:333]
     some = pickle.loads(pickle.dumps(whole.select_people(people)))

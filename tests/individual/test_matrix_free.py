@@ -27,6 +27,10 @@ class InMemory:
     hard_calls: bool
     path: Path = Path("memory")
 
+    @property
+    def n_people(self):
+        return self.counts.shape[1]
+
     def dosages(self, rows, people):
         return self.counts[rows][:, slice(None) if people is None else people].astype(np.float32)
 

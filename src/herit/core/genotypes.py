@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,6 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from herit.core.arrays import Bytes, Index, Mask, Matrix, Vector
+from herit.core.executor import spans
+
+CALLS_AT_ONCE, FEWEST_SNPS_AT_ONCE = 2**22, 64
 
 
 class GenotypeFile(Protocol):
@@ -20,6 +24,9 @@ class GenotypeFile(Protocol):
 
     @property
     def path(self) -> Path: ...
+
+    @property
+    def n_people(self) -> int: ...
 
     @property
     def hard_calls(self) -> bool:
@@ -97,8 +104,18 @@ class Genotypes:
         file, row = (self.snps[name].to_numpy()[snps] for name in ("file", "row"))
         if not len(row):
             return read(self.files[0], row)
-        parts = [read(self.files[file[run.start]], row[run]) for run in runs(file)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        pieces = runs(file)
+        if self.kept_people is not None:  # a file is read for all its people, who may be far more
+            size = max(FEWEST_SNPS_AT_ONCE, CALLS_AT_ONCE // self.files[0].n_people)
+            pieces = [piece for run in pieces for piece in spans(run, size)]
+        parts = (read(self.files[file[piece.start]], row[piece]) for piece in pieces)
+        first = next(parts)
+        if len(pieces) == 1:
+            return first
+        whole = np.empty((len(row), first.shape[1]), first.dtype)
+        for piece, part in zip(pieces, chain([first], parts), strict=True):
+            whole[piece] = part
+        return whole
 
     def select(self, snps: Mask | slice) -> "Genotypes":
         """Some of the SNPs."""

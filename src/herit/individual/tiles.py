@@ -61,11 +61,7 @@ def _tile(genotypes: Genotypes, a: Vector, pool: Executor, place: Place) -> Tile
         from herit.individual.coded import CodedRows
 
         product = np.zeros((len(rows), len(columns)), np.float32)
-        # In pieces, since a SNP is read for everyone before the tile's people are picked.
-        calls = np.vstack(
-            [genotypes.packed(snps[part]) for part in spans(len(snps), SNPS_PER_BATCH)]
-        )
-        CodedRows(calls, z).add_products(first, product)
+        CodedRows(genotypes.packed(snps), z).add_products(first, product)
         return product
 
     def products(batch: slice) -> tuple[Matrix, Matrix | float]:
