@@ -70,7 +70,7 @@ def test_rows_that_turn_out_dense_are_summed_too(monkeypatch):
     total, means = gram.Gram(60, Executor()), z.mean(1, dtype=float)
     total.add(lambda rows: (z[rows], means[rows]), np.arange(150), np.zeros(150))
     expected = (z.T - means) @ (z.T - means).T
-    for rows, panel in total.drain():
+    for rows, panel in map(total.take, list(total.panels)):
         below = np.tril(panel - expected[rows, : rows.stop], rows.start)
         assert np.abs(below).max() < 2e-5
 
@@ -80,7 +80,7 @@ def test_ten_million_snps_lose_no_accuracy(monkeypatch):
     z = np.random.default_rng(3).standard_normal((9973, 4), np.float32)
     total, rows = gram.Gram(4, Executor(1)), np.arange(9973 * 1003)
     total.add(lambda at: (z[at % 9973], np.zeros(len(at))), rows, np.ones(len(rows)))
-    ((_, panel),) = total.drain()
+    _, panel = total.take(0)
     exact = z.T.astype(float) @ z / 9973
     np.testing.assert_allclose(np.tril(panel) / len(rows), np.tril(exact), atol=1e-7)
 

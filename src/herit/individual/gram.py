@@ -6,7 +6,7 @@ the square of that count: its `z_j z_j'` is added entry by entry, and its `m_j` 
 Hard calls have four values to a row, and go through `herit.individual.coded`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -47,7 +47,7 @@ class Gram:
     def __init__(self, n: int, executor: Executor) -> None:
         self.n, self.executor = n, executor
         self.rows = spans(n, PANEL_ROWS)
-        self.panels = [np.zeros((rows.stop - rows.start, rows.stop)) for rows in self.rows]
+        self.panels = {at: np.zeros((r.stop - r.start, r.stop)) for at, r in enumerate(self.rows)}
         self.shift = np.zeros(n)  # the sparse rows' means add `shift 1' + 1 shift'`
 
     def add(
@@ -75,14 +75,13 @@ class Gram:
             add_batch()
         self.executor.report(label, len(batches), len(batches))
 
-    def drain(self) -> Iterator[tuple[slice, Matrix]]:
-        """Give up the panels: some rows, up to the last one's diagonal. Above that is junk."""
-        for rows in self.rows:
-            panel = self.panels.pop(0)
-            if self.shift.any():
-                panel += self.shift[rows, None]
-                panel += self.shift[: rows.stop]
-            yield rows, panel
+    def take(self, at: int) -> tuple[slice, Matrix]:
+        """Give up a panel: some rows, up to the last one's diagonal. Above that is junk."""
+        rows, panel = self.rows[at], self.panels.pop(at)
+        if self.shift.any():
+            panel += self.shift[rows, None]
+            panel += self.shift[: rows.stop]
+        return rows, panel
 
     def _tasks(self, rows: Index, per_float: int = 1) -> list[slice]:
         return spans(len(rows), max(1, per_float * VALUES_PER_TASK // self.n))

@@ -53,12 +53,15 @@ def kinship(
     density = 2 * minor + gaps / n
     products = _summed(genotypes, scaled_minor_counts, used, density, executor, f"GRM {name}")
     values = np.zeros((n, n), np.float32)
-    for rows, panel in products.drain():
-        shared = divisor
+
+    def divide(at: int) -> None:
+        (rows, panel), shared = products.take(at), divisor
         if isinstance(divisor, np.ndarray):
             shared = padded_rows(rows, divisor[triangle_size(rows.start) :])
         np.divide(panel, shared, out=values[rows, : rows.stop], where=shared > 0)
         mirror(values, rows)
+
+    list(executor.map(divide, list(products.panels)))
     return Grm(name, values, genotypes.people, divisor)
 
 
@@ -73,7 +76,7 @@ def _divisors(genotypes: Genotypes, a: Vector, executor: Executor) -> Vector:
     snps = np.flatnonzero((a > 0) & (gaps > 0))
     both = _summed(genotypes, scaled_gaps, snps, gaps / n, executor, "Missing calls")
     total, lacks, divisors = a.sum(), np.empty(n), np.empty(triangle_size(n), np.float32)
-    for rows, panel in both.drain():
+    for rows, panel in map(both.take, list(both.panels)):
         lacks[rows] = panel[:, rows].diagonal()
         panel += total - lacks[rows, None] - lacks[: rows.stop]
         panel[panel < 1e-5 * total] = 0  # what rounding leaves where no SNP is shared
