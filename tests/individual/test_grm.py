@@ -35,8 +35,8 @@ def small_pieces(monkeypatch, **more):
 WAYS = {
     "multiplied": {},
     "multiplied or sparse": {"KERNELS_FROM": 0},
-    "looked up or sparse": {"KERNELS_FROM": 0, "LOOKUP_FROM": 0},
-    "looked up": {"KERNELS_FROM": 0, "LOOKUP_FROM": 0, "SPARSE": 0},
+    "looked up or sparse": {"KERNELS_FROM": 0, "PEOPLE_WORTH_LOOKUP": 0},
+    "looked up": {"KERNELS_FROM": 0, "PEOPLE_WORTH_LOOKUP": 0, "SPARSE": 0},
 }
 
 

@@ -17,7 +17,7 @@ def gaps(data):
 
 @pytest.fixture(params=["multiplied", "looked up"])
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(module, "LOOKUP_FROM", 0 if request.param == "looked up" else np.inf)
+    monkeypatch.setattr(module, "CALLS_WORTH_LOOKUP", 0 if request.param == "looked up" else np.inf)
     monkeypatch.setattr(module, "SNPS_WORTH_TABLES", 50)
 
 

@@ -104,10 +104,9 @@ class Genotypes:
         file, row = (self.snps[name].to_numpy()[snps] for name in ("file", "row"))
         if not len(row):
             return read(self.files[0], row)
-        pieces = runs(file)
-        if self.kept_people is not None:  # a file is read for all its people, who may be far more
-            size = max(FEWEST_SNPS_AT_ONCE, CALLS_AT_ONCE // self.files[0].n_people)
-            pieces = [piece for run in pieces for piece in spans(run, size)]
+        # A file decodes all its people, into far more bytes than the result may have.
+        size = max(FEWEST_SNPS_AT_ONCE, CALLS_AT_ONCE // self.files[0].n_people)
+        pieces = [piece for run in runs(file) for piece in spans(run, size)]
         parts = (read(self.files[file[piece.start]], row[piece]) for piece in pieces)
         first = next(parts)
         if len(pieces) == 1:

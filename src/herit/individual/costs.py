@@ -1,7 +1,8 @@
 """What the estimators cost, with and without GRMs. docs/sizing.md checks these against runs.
 
 Times are in seconds of one core of a fixed speed. They never depend on this machine, its threads
-or a cluster, so that `--solver auto` gives the same answer wherever the memory suffices.
+or a cluster, so that `--solver auto` gives the same answer wherever the memory suffices. Nor do
+they follow the kernels' tuning, by which a GRM of hard calls takes under half of its time here.
 """
 
 from dataclasses import dataclass

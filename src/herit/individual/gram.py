@@ -3,7 +3,7 @@
 Each batch of rows is multiplied in float32 and added to a float64 total, so the error does not
 grow with the number of batches. A row with few non-zero entries, such as a rare allele's, costs
 the square of that count: its `z_j z_j'` is added entry by entry, and its `m_j` at the end.
-Hard calls have four values to a row, and go through `herit.individual.coded`.
+In a large job, dense rows of hard calls are multiplied by table look-up (`herit.individual.coded`).
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ TILE_COLUMNS = 4096
 VALUES_PER_BATCH = 2**25
 VALUES_PER_TASK = 2**19
 FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH = 1024, 8192
-LOOKUP_FROM = 1024  # with fewer people, making the tables takes over
+PEOPLE_WORTH_LOOKUP = 1024  # with fewer, making the tables takes over
 SPARSE = 0.1  # the share of non-zero entries at which a sparse row costs as much as a dense one
 KERNELS_FROM = 2e11  # in less work than this (rows x n x n), loading the kernels does not pay
 
@@ -58,13 +58,15 @@ class Gram:
         label: str | None = None,
         code: Coder | None = None,
     ) -> None:
-        """Add the rows, given a guess at each one's share of non-zero entries."""
-        worth_kernels = len(rows) * self.n**2 > KERNELS_FROM
+        """Add the rows, given a guess at each one's share of non-zero entries.
+
+        `code` gives the same rows as `read`, and can be had only for hard calls.
+        """
         size = int(np.clip(VALUES_PER_BATCH // self.n, FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH))
         add_dense, dense_size = partial(self._add_dense, read), size
         if code is not None and worth_lookup(self.n, len(rows)):
             add_dense, dense_size = partial(self._add_coded, code), MOST_ROWS_PER_BATCH
-        is_sparse = (density < SPARSE) & worth_kernels
+        is_sparse = (density < SPARSE) & _worth_kernels(self.n, len(rows))
         dense, sparse = rows[~is_sparse], rows[is_sparse]
         batches = [partial(add_dense, dense[part]) for part in spans(len(dense), dense_size)]
         batches += [
@@ -139,7 +141,11 @@ class Gram:
 
 def worth_lookup(n: int, rows: int) -> bool:
     """Whether so many rows of hard calls are quicker as `CodedRows`."""
-    return n >= LOOKUP_FROM and rows * n**2 > KERNELS_FROM
+    return n >= PEOPLE_WORTH_LOOKUP and _worth_kernels(n, rows)
+
+
+def _worth_kernels(n: int, rows: int) -> bool:
+    return rows * n**2 > KERNELS_FROM
 
 
 def gram_bytes(n: int) -> float:

@@ -39,6 +39,11 @@ def in_lanes(columns: Matrix, rows: int, precision: DTypeLike) -> Matrix:
     return laid
 
 
+def from_lanes(laid: Matrix, count: int) -> Matrix:
+    """The inverse of `in_lanes`, for so many columns."""
+    return np.hstack(list(laid))[:, :count]
+
+
 @intrinsic
 def _swap_bits(_typing: Any, words: Any, _one: Any, _other: Any, _shift: Any, _mask: Any) -> Any:
     """Swap `mask << shift` of eight words from flat index `one` with `mask` of those at `other`."""

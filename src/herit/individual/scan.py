@@ -15,7 +15,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from herit.core import packed
-from herit.core.arrays import Index, Matrix, Vector
+from herit.core.arrays import Index, Matrix
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
 from herit.individual.traits import COLLINEAR, Phenotypes, Sample
@@ -25,7 +25,7 @@ RESULTS_PER_TASK = 2**19
 CALLS_IN_CACHE = 2**18
 LEAST_BLOCK = 32
 SNPS_WORTH_WRITING = 2048  # each trait of each task has a fixed cost when it is written
-LOOKUP_FROM = 2**27  # with fewer calls, loading the kernels does not pay
+CALLS_WORTH_LOOKUP = 2**27  # with fewer, loading the kernels does not pay
 SNPS_WORTH_TABLES = 512
 
 
@@ -92,23 +92,26 @@ class Scanner:
             self.rows[part, sample.people] = np.hstack([sample.basis, residuals]).T
             members[sample.people] = 1
             self.syy.append((residuals**2).sum(0))
-        self.by_lookup = (
-            genotypes.hard_calls and genotypes.n_people * genotypes.n_snps >= LOOKUP_FROM
-        )
         self.gappy = genotypes.snps["missing"].to_numpy() > 0
         self.columns = [self.rows[part].T.copy() for part in self.parts if self.gappy.any()]
+        self.laid_out: list[Matrix] = []  # `rows` and `members`, where they are looked up
+        if genotypes.hard_calls and genotypes.n_people * genotypes.n_snps >= CALLS_WORTH_LOOKUP:
+            from herit.individual.lookup import in_lanes
+
+            padded = -(-genotypes.n_people // 32) * 32
+            self.laid_out = [in_lanes(r.T, padded, np.float64) for r in (self.rows, self.members)]
 
     def tasks(self) -> list[slice]:
         """Stretches of SNPs whose work and results suit one task each."""
         size = max(RESULTS_PER_TASK // len(self.rows), SNPS_WORTH_WRITING)
         size = min(size, CALLS_PER_TASK // self.genotypes.n_people)
         return spans(
-            self.genotypes.n_snps, max(SNPS_WORTH_TABLES if self.by_lookup else LEAST_BLOCK, size)
+            self.genotypes.n_snps, max(SNPS_WORTH_TABLES if self.laid_out else LEAST_BLOCK, size)
         )
 
     def scan(self, snps: slice) -> Scan:
         """The results of one stretch."""
-        products, squares, gaps = (self._looked_up if self.by_lookup else self._multiplied)(snps)
+        products, squares, gaps = (self._looked_up if self.laid_out else self._multiplied)(snps)
         snp, absent = np.divmod(gaps, self.genotypes.n_people)
         starts = np.searchsorted(snp, np.arange(len(products) + 1))
         found = Scan.empty(len(products), self.n_traits)
@@ -150,15 +153,17 @@ class Scanner:
 
     def _looked_up(self, snps: slice) -> tuple[Matrix, Matrix, Index]:
         """The same from packed calls, several times faster."""
-        from herit.individual.lookup import in_lanes, sum_over_people
+        from herit.individual.lookup import from_lanes, sum_over_people
 
         calls, gappy = self.genotypes.packed(snps), bool(self.gappy[snps].any())
-        words, flipped = packed.as_words(calls), np.zeros(len(calls), bool)
-
-        def sums(values: Vector, rows: Matrix) -> Matrix:
-            columns = in_lanes(rows.T, 32 * words.shape[1], np.float64)
-            found = sum_over_people(words, np.arange(len(calls)), flipped, values, gappy, columns)
-            return np.hstack(list(found))[:, : len(rows)]
-
+        words, every, flipped = (
+            packed.as_words(calls),
+            np.arange(len(calls)),
+            np.zeros(len(calls), bool),
+        )
+        products, squares = (
+            sum_over_people(words, every, flipped, packed.COUNTS**power, gappy, columns)
+            for power, columns in zip((1, 2), self.laid_out, strict=True)
+        )
         gaps = packed.gaps(calls, self.genotypes.n_people) if gappy else np.arange(0)
-        return sums(packed.COUNTS, self.rows), sums(packed.COUNTS**2, self.members).T, gaps
+        return from_lanes(products, len(self.rows)), from_lanes(squares, len(self.members)).T, gaps

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from herit.core.arrays import Index, Mask, Matrix, Vector
+from herit.core.arrays import Bytes, Mask, Matrix, Vector
 from herit.core.executor import Executor, spans
 from herit.core.genotypes import Genotypes
 from herit.core.grm import Grm, lower_triangle
@@ -54,29 +54,29 @@ def _tile(genotypes: Genotypes, a: Vector, pool: Executor, place: Place) -> Tile
     genotypes = genotypes.select_people(np.union1d(rows, columns))
     gaps, first = genotypes.snps["missing"].to_numpy() > 0, genotypes.n_people - len(rows)
 
-    def cross(z: Matrix, snps: Index) -> Matrix:
-        """The tile of `Z'Z`. Where `coded`, `z` has the value of each code, not of each person."""
-        if not coded:
+    def cross(z: Matrix, calls: Bytes | None, some: Mask | slice) -> Matrix:
+        """The tile of `Z'Z`, over some rows. With `calls`, `z` has a value for each code."""
+        if calls is None:
+            z = z[some]
             return z[:, first:].T @ z[:, : len(columns)]
         from herit.individual.coded import CodedRows
 
         product = np.zeros((len(rows), len(columns)), np.float32)
-        CodedRows(genotypes.packed(snps), z).add_products(first, product)
+        CodedRows(calls[some], z[some]).add_products(first, product)
         return product
 
     def products(batch: slice) -> tuple[Matrix, Matrix | float]:
         snps = used[batch]
-        both: Matrix | float = 0.0
+        calls = genotypes.packed(snps) if coded else None
         counts = COUNT_OF_CODE if coded else genotypes.dosages(snps)
         x = counts - (2 * freq[snps, None]).astype(np.float32)
+        both: Matrix | float = 0.0
         if (gappy := gaps[snps]).any():
             called = ~np.isnan(x)
             x[~called] = 0
-            both = cross(
-                called[gappy] * np.sqrt(a[snps][gappy, None]).astype(np.float32), snps[gappy]
-            )
+            both = cross(called * np.sqrt(a[snps, None]).astype(np.float32), calls, gappy)
         x *= np.sqrt(a[snps] / (2 * freq[snps] * (1 - freq[snps]))).astype(np.float32)[:, None]
-        return cross(x, snps), both
+        return cross(x, calls, slice(None)), both
 
     total = np.zeros((len(rows), len(columns)))
     shared = np.full(total.shape if gaps[used].any() else (), a[~gaps].sum())

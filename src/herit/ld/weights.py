@@ -25,7 +25,8 @@ SEAM_TOLERANCE = 3e-4
 WARM_UP_SWEEPS = 10
 # Keeps the system solvable where SNPs are in full LD. It moves other weights by under 1e-5.
 RIDGE = 1e-9
-ROUGH_RIDGE, FEW_WRONG = 1e-6, 30
+ROUGH_RIDGE = 1e-6  # in single precision, which would round `RIDGE` away
+FEW_WRONG = 30  # from so few weights on the wrong side, rounds are in double precision
 GRADIENT_TOLERANCE = 1e-7
 PATIENCE = 50
 

@@ -45,13 +45,13 @@ class HardCalls:
 
     def scores(self, columns: Columns) -> Matrix:
         """`X columns`. Counting the minor allele keeps rare SNPs' sums small, and so precise."""
-        from herit.individual.lookup import sum_over_people
+        from herit.individual.lookup import from_lanes, sum_over_people
 
         def sums(some: Mask | slice, values: Vector) -> Matrix:
             found = sum_over_people(
                 self.words, self.rows[some], flipped[some], values, gappy, columns.values
             )
-            return np.hstack(list(found))[:, : len(columns.totals)]
+            return from_lanes(found, len(columns.totals))
 
         flipped, gappy = self.freq > 0.5, bool(self.gaps.any())
         mean = 2 * np.minimum(self.freq, 1 - self.freq)[:, None]
