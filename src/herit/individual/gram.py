@@ -18,7 +18,7 @@ from herit.core.executor import Executor, spans
 PANEL_ROWS = 384
 TILE_COLUMNS = 4096
 VALUES_PER_BATCH = 2**25
-VALUES_PER_TASK = 2**19
+VALUES_PER_TASK, CODED_ROWS_PER_TASK = 2**19, 1024
 FEWEST_ROWS_PER_BATCH, MOST_ROWS_PER_BATCH = 1024, 8192
 PEOPLE_WORTH_LOOKUP = 1024  # with fewer, making the tables takes over
 SPARSE = 0.1  # the share of non-zero entries at which a sparse row costs as much as a dense one
@@ -85,8 +85,8 @@ class Gram:
             panel += self.shift[: rows.stop]
         return rows, panel
 
-    def _tasks(self, rows: Index, per_float: int = 1) -> list[slice]:
-        return spans(len(rows), max(1, per_float * VALUES_PER_TASK // self.n))
+    def _tasks(self, rows: Index) -> list[slice]:
+        return spans(len(rows), max(1, VALUES_PER_TASK // self.n))
 
     def _add_dense(self, read: Reader, rows: Index) -> None:
         z = np.empty((len(rows), self.n), np.float32)
@@ -110,7 +110,9 @@ class Gram:
     def _add_coded(self, code: Coder, rows: Index) -> None:
         from herit.individual.coded import CodedRows
 
-        pieces = self.executor.map(lambda part: code(rows[part]), self._tasks(rows, per_float=16))
+        pieces = self.executor.map(
+            lambda part: code(rows[part]), spans(len(rows), CODED_ROWS_PER_TASK)
+        )
         z = CodedRows(*map(np.concatenate, zip(*pieces, strict=True)))
 
         def add_panel(at: int) -> None:
