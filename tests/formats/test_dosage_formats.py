@@ -366,6 +366,17 @@ def test_bad_vcf_rows(tmp_path, row, settings, message):
         opened(vcf=small_vcf(tmp_path, "A . GT 0/0 0/1 1/1 0/0", row), **settings)
 
 
+@pytest.mark.parametrize(
+    "line", ["\n", "\r\n", "\t\n", "# end\n", "chr2\n", "chr1\t5\n", "{whole}"]
+)
+def test_a_vcf_line_without_alleles_is_refused(tmp_path, line):
+    path = small_vcf(tmp_path, "A . GT 0/0 0/1 1/1 0/0")
+    whole = path.read_text()
+    path.write_text(whole + line.format(whole=whole))
+    with pytest.raises(InputError, match=r"variant 2 cannot be parsed.* no blank line"):
+        opened(vcf=path)
+
+
 def test_a_vcf_without_variants_or_people(tmp_path):
     with pytest.raises(InputError, match="no variants"):
         opened(vcf=small_vcf(tmp_path))

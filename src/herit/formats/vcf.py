@@ -140,10 +140,17 @@ def _variants(path: Path, reader: Any) -> Iterator[Any]:
     count = 0
     try:
         for variant in reader:
+            # cyvcf2 lets the first blank line through, and crashes if asked for its REF.
+            if variant.end == variant.start and not variant.FORMAT:
+                raise ValueError("a line has no alleles")
             yield variant
             count += 1
     except Exception:  # cyvcf2 raises no narrower class
-        raise damaged(path, f"variant {count + 1:,} cannot be parsed") from None
+        raise InputError(
+            f"{path}: variant {count + 1:,} cannot be parsed. Below its header, a VCF file may "
+            "have no blank line, comment or stray space, so remove any. If the file is truncated "
+            "or damaged, copy it again."
+        ) from None
     if not count:
         raise InputError(f"{path}: it has no variants. Check that this is the right file.")
 
