@@ -9,6 +9,7 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from herit.data.arrays import Index, Matrix, Vector
+from herit.data.people import rows_of
 from herit.run import Run, spans
 
 ALL_SNPS = "*"
@@ -105,8 +106,7 @@ class Grm(StoredGrm):
         whole = self if divisor else replace(self, divisor=None)
         if people.equals(self.people):
             return whole
-        rows = people.join(self.people.with_row_index(), ["fid", "iid"], maintain_order="left")
-        return whole.select(rows["index"].to_numpy().astype(np.intp))
+        return whole.select(rows_of(people, self.people).to_numpy())
 
     def select(self, people: Index) -> "Grm":
         """Some of the people, in the order given."""
@@ -126,6 +126,12 @@ def submatrix(values: Matrix, people: Index) -> Matrix:
     for rows in spans(len(people), TILE):
         values[people[rows]].take(people, axis=1, out=chosen[rows], mode="clip")
     return chosen
+
+
+def times_by_rows(values: Matrix, columns: Matrix, run: Run, size: int = TILE) -> Matrix:
+    """`values @ columns` as float64. Taking `size` rows at a time spares a whole converted copy."""
+    parts = run.map(lambda rows: values[rows] @ columns, spans(len(values), size))
+    return np.vstack(list(parts), dtype=np.float64)
 
 
 def triangle_size(n: int) -> int:

@@ -67,6 +67,8 @@ class Sample:
         return centred - self.basis @ (self.basis.T @ centred)
 
 
+Located = tuple[Sample, int]
+"""A trait, as a sample and a column of it."""
 TraitCheck = Callable[[Sample, int], None]
 """Raises an `InputError` if an estimator cannot take one of a sample's traits."""
 
@@ -142,6 +144,12 @@ class Phenotypes:
             for at in range(len(sample.traits)):
                 self._check(sample, at)
         return self._groups
+
+    @property
+    def located(self) -> list[Located]:
+        """Where each trait is among the `samples`, in the order of the traits."""
+        found = {p: (own, at) for own in self.samples for at, p in enumerate(own.positions)}
+        return [found[position] for position in sorted(found)]
 
     @cached_property
     def _groups(self) -> list[Sample]:

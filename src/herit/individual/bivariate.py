@@ -21,7 +21,7 @@ from scipy.special import chdtrc
 from herit.data.arrays import Mask, Matrix
 from herit.data.estimate import Estimate, number
 from herit.data.grm_fits import MomentPairFit, PairComponent, PairFit
-from herit.data.phenotypes import Phenotypes
+from herit.data.phenotypes import Located, Phenotypes
 from herit.individual import estimates, moments, reml
 from herit.individual.constraints import NEARLY_ONE
 from herit.individual.estimates import inverse_information, scaled, variance_shares
@@ -34,7 +34,7 @@ from herit.individual.matrix_free.probes import error_share
 from herit.individual.matrix_free.products import Projected
 from herit.individual.matrix_free.several_grms import SeveralGrms
 from herit.individual.matrix_free.stacked import StackedProducts
-from herit.individual.two_traits import Located, two_trait_sums
+from herit.individual.two_traits import two_trait_sums
 
 Pair = Sequence[Located]
 Fields = dict[str, Any]
@@ -67,8 +67,7 @@ def fit_bivariate_he(grms: Grms, phenotypes: Phenotypes) -> list[PairFit]:
 def _each_pair(
     fit: Callable[[Pair], PairFit], phenotypes: Phenotypes, grms: Grms, label: str
 ) -> list[PairFit]:
-    located = {p: (s, at) for s in phenotypes.samples for at, p in enumerate(s.positions)}
-    pairs = list(combinations([located[position] for position in sorted(located)], 2))
+    pairs = list(combinations(phenotypes.located, 2))
     fits: list[PairFit] = []
     with grms.run.serial().blas():
         for pair in pairs:

@@ -18,10 +18,10 @@ import numpy as np
 from herit.data.arrays import Index, Matrix, Vector
 from herit.data.design import Design
 from herit.data.genotypes import Genotypes
-from herit.data.grm import Term
+from herit.data.grm import Term, times_by_rows
 from herit.data.grm_fits import GrmFit, PairFit, RemlFit
 from herit.data.grouping import grouped
-from herit.data.phenotypes import Phenotypes, Sample
+from herit.data.phenotypes import Located, Phenotypes
 from herit.errors import counted
 from herit.individual.conjugate import least_residual
 from herit.individual.grms import DenseGrms, Grms, MatrixFreeGrms
@@ -29,7 +29,7 @@ from herit.individual.plan import GrmPlan, ModelGrms
 from herit.individual.snp_effects import Scorer
 from herit.run import Run, spans
 
-TRAITS_AT_ONCE, ROWS_AT_ONCE, SNPS_AT_ONCE = 32, 256, 2**14
+TRAITS_AT_ONCE, SNPS_AT_ONCE = 32, 2**14
 TOLERANCES, MOST_STEPS = {"exact": 1e-8, "stochastic": 1e-4}, 2000
 MOST_DIGITS = 150  # in a trait's SD, above or below 1
 GAP_TO_NOTE = 1e-3  # of the BLUPs' size
@@ -42,14 +42,11 @@ def is_predicted(term: Term) -> bool:
 
 @dataclass(frozen=True)
 class TraitSystem:
-    """Some fits of the same GRMs, with a column for each of their standardised traits.
-
-    `traits` has each one's sample, and its column of that.
-    """
+    """Some fits of the same GRMs, with a column for each of their standardised traits."""
 
     grms: Grms
     fits: Sequence[RemlFit]
-    traits: Sequence[tuple[Sample, int]]
+    traits: Sequence[Located]
     n: int
 
     @cached_property
@@ -103,15 +100,10 @@ class TraitSystem:
             return grms.products.times(self.variances[:-1, 0, 0] * chosen, w)
         for k in terms:
             if isinstance(grms, DenseGrms):
-                total += _times(grms.matrices[k], w @ self.variances[k], grms.run)
+                total += times_by_rows(grms.matrices[k], w @ self.variances[k], grms.run)
             elif isinstance(grms, MatrixFreeGrms):
                 total += grms.products.times(np.eye(len(grms.terms))[k], w @ self.variances[k])
         return total
-
-
-def _times(matrix: Matrix, columns: Matrix, run: Run) -> Matrix:
-    """In double precision, without a whole copy of the matrix."""
-    return np.vstack(list(run.map(lambda r: matrix[r] @ columns, spans(len(matrix), ROWS_AT_ONCE))))
 
 
 @dataclass
@@ -138,7 +130,7 @@ class Predictor:
         grms_of: Callable[[str, Design], Grms],
     ) -> None:
         """Predict from the fits that converged. `phenotypes` and the GRMs are of the `people`."""
-        located = {t.name: (s, at) for s in phenotypes.samples for at, t in enumerate(s.traits)}
+        located = {s.traits[at].name: (s, at) for s, at in phenotypes.located}
         done = [fit for fit in fits if isinstance(fit, RemlFit) and fit.converged]
         for name in [
             name for name, (s, at) in located.items() if abs(np.log10(s.scales[at])) > MOST_DIGITS
@@ -228,7 +220,7 @@ class Predictor:
         padded[people] = py
         for k in terms if len(people) < n else ():
             whole = self.source.grm(plan, keys[k], np.arange(n), self.run).values
-            values += _times(whole, padded @ system.variances[k], self.run)
+            values += times_by_rows(whole, padded @ system.variances[k], self.run)
             del whole
         return values
 

@@ -15,6 +15,7 @@ import polars as pl
 from herit.data.chromosomes import autosome_number
 from herit.data.estimate import number
 from herit.data.grm import Grm, SnpSums, StoredGrm, lower_triangle, symmetric, triangle_size
+from herit.data.grouping import grouped
 from herit.data.people import some_people
 from herit.errors import InputError, counted, examples
 
@@ -62,9 +63,7 @@ def _columns(grms: Sequence[StoredGrm]) -> dict[str, list[StoredGrm]]:
                 f"{ours[0][0].source}. Make all with the same options, and with `maf_bins` that "
                 "leave 100 SNPs in each bin. Or give `herit.grm` all chromosomes at once, with @."
             )
-    columns: dict[str, list[StoredGrm]] = {}
-    for grm, _ in ours:
-        columns.setdefault(grm.name, []).append(grm)
+    columns = grouped((grm for grm, _ in ours), lambda grm: grm.name)
     if len(ours) == len(grms):
         return columns
     if len(columns) > 1:

@@ -38,23 +38,23 @@ def fit_he(grms: Grms, phenotypes: Phenotypes) -> list[MomentFit]:
 
 def fit_pcgc(grms: Grms, phenotypes: Phenotypes) -> list[MomentFit]:
     """PCGC regression for each trait, in order. The estimate is `h2_liability`."""
-    fits: dict[int, MomentFit] = {}
-    for sample in phenotypes.samples:
-        for at, position in enumerate(sample.positions):
-            trait, y = sample.traits[at], sample.y[:, at]
-            risk = _logistic_risk(y, sample.basis)
-            slopes, threshold_variance = liability_slopes(y, risk, trait.prevalence or 0)
-            sd = np.sqrt(risk * (1 - risk))
-            z, basis = (y - risk) / sd, np.linalg.qr(sample.basis * sd[:, None])[0]
-            z *= np.sqrt(sample.degrees_of_freedom / len(z))  # as HE's, its variance is over n - p
-            # In these units the coefficients are on the observed scale, as those of HE are.
-            slopes *= np.sqrt(estimates.to_liability(trait, y) or 1)
-            sums = grms.pair_sums(sample.people, basis, z[:, None], slopes)
-            (fit,) = _fits(sums, sample, [at], grms, "pcgc")
-            liability, share = (fit.h2_liability, fit.h2_liability_se), 1 / (1 + threshold_variance)
-            marginal = estimates.scaled("h2_liability_marginal", liability, share)
-            fits[position] = replace(fit, **marginal)
-    return [fits[position] for position in sorted(fits)]
+    return [_pcgc_fit(grms, sample, at) for sample, at in phenotypes.located]
+
+
+def _pcgc_fit(grms: Grms, sample: Sample, at: int) -> MomentFit:
+    trait, y = sample.traits[at], sample.y[:, at]
+    risk = _logistic_risk(y, sample.basis)
+    slopes, threshold_variance = liability_slopes(y, risk, trait.prevalence or 0)
+    sd = np.sqrt(risk * (1 - risk))
+    z, basis = (y - risk) / sd, np.linalg.qr(sample.basis * sd[:, None])[0]
+    z *= np.sqrt(sample.degrees_of_freedom / len(z))  # as HE's, its variance is over n - p
+    # In these units the coefficients are on the observed scale, as those of HE are.
+    slopes *= np.sqrt(estimates.to_liability(trait, y) or 1)
+    sums = grms.pair_sums(sample.people, basis, z[:, None], slopes)
+    (fit,) = _fits(sums, sample, [at], grms, "pcgc")
+    liability, share = (fit.h2_liability, fit.h2_liability_se), 1 / (1 + threshold_variance)
+    marginal = estimates.scaled("h2_liability_marginal", liability, share)
+    return replace(fit, **marginal)
 
 
 def _fits(

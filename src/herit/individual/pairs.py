@@ -14,7 +14,7 @@ person, so one count is taken off: `N^-1 (sum b b' y_i^2 y_j^2) N^-1`, where `N 
 variance is taken below that of independent pairs, `N^-1`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +40,18 @@ class PairSums:
     noise: Matrix
     by_probe: Matrix | None = None
     traits: int = 1
+
+    @classmethod
+    def of_parts(
+        cls, parts: Iterable[tuple[Matrix, Matrix, Matrix]], traits: int = 1
+    ) -> "PairSums":
+        """From the `normal`, `right` and `noise` of each run of people in turn."""
+        normal, right, noise = [], [], np.zeros(())
+        for own_normal, own_right, own_noise in parts:
+            normal.append(own_normal)
+            right.append(own_right)
+            noise = noise + own_noise
+        return cls(np.concatenate(normal), np.concatenate(right), noise, traits=traits)
 
     @property
     def overlaps(self) -> Matrix:
@@ -126,9 +138,4 @@ def pair_sums(
         noise = np.einsum("klit,it->klt", quadratic[..., 1:], squares[rows, 1:]) / 2
         return quadratic[..., 0].transpose(2, 0, 1).copy(), linear.transpose(1, 0, 2), noise
 
-    normal, linear, noise = [], [], np.zeros((k, k, y.shape[1]))
-    for own_normal, own_linear, own_noise in run.map(sums, tasks, "Pairs of people"):
-        normal.append(own_normal)
-        linear.append(own_linear)
-        noise += own_noise
-    return PairSums(np.concatenate(normal), np.concatenate(linear), noise)
+    return PairSums.of_parts(run.map(sums, tasks, "Pairs of people"))

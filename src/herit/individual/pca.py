@@ -8,12 +8,13 @@ import numpy as np
 
 from herit.data.arrays import Index, Matrix, Vector
 from herit.data.genotypes import Genotypes
+from herit.data.grm import times_by_rows
 from herit.errors import InputError
 from herit.individual.grm import grm_fits, grm_is_small, kinship
 from herit.individual.matrix_free.batches import find_batches
 from herit.individual.matrix_free.calls import Calls, pass_bytes, room_for_calls
 from herit.individual.matrix_free.products import GrmProducts, gcta_columns
-from herit.run import Run, spans
+from herit.run import Run
 
 TOLERANCE = 1e-5  # of |Av - lambda v|, relative to lambda
 SPARE_VECTORS = 14  # a block wider than what is wanted converges in fewer passes
@@ -58,12 +59,10 @@ def principal_components(
 def components_of_grm(kinship: Matrix, count: int, run: Run, seed: int = 0) -> Components:
     """The leading components of a GRM in memory."""
     n = len(kinship)
-    tasks = spans(n, max(LEAST_BLOCK, ENTRIES_PER_TASK // n))
 
     def times(kind: type, block: Matrix) -> Matrix:
-        own: Matrix = block.astype(kind)
-        parts = run.map(lambda rows: kinship[rows].astype(kind, copy=False) @ own, tasks)
-        return np.vstack(list(parts), dtype=np.float64)
+        size = max(LEAST_BLOCK, ENTRIES_PER_TASK // n)
+        return times_by_rows(kinship, block.astype(kind), run, size)
 
     # Quick passes in float32 come close. Sums in float64 add no noise to that of the entries.
     with run.serial().blas():

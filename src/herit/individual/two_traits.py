@@ -17,12 +17,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from herit.data.arrays import Index, Matrix, Vector
-from herit.data.phenotypes import Sample
+from herit.data.phenotypes import Located, Sample
 from herit.individual.pairs import VALUES_PER_TASK, PairSums
 from herit.run import Run, spans
 
-Located = tuple[Sample, int]
-"""A trait, as a sample and a column of it."""
 BLOCKS = (0, 0), (1, 1), (0, 1), (1, 0)
 
 
@@ -139,12 +137,6 @@ def two_trait_sums(grms: Sequence[Matrix], pair: Sequence[Located], run: Run) ->
         parts = [(block, block.entries(plain, rows)) for block in blocks]
         right = [(b @ own.responses[1] * own.responses[0][rows]).sum(2) for own, b in parts]
         noise = pair_noise([b * np.outer(own.a.y[rows], own.b.y) for own, b in parts])
-        return normal_matrices([b for _, b in parts]), by_term(right).T, noise
+        return normal_matrices([b for _, b in parts]), by_term(right).T[:, :, None], noise
 
-    normal, right = [], []
-    noise = np.zeros((3 * len(grms), 3 * len(grms), 1))
-    for own_normal, own_right, own_noise in run.map(sums, tasks, "Pairs of people"):
-        normal.append(own_normal)
-        right.append(own_right)
-        noise += own_noise
-    return PairSums(np.concatenate(normal), np.concatenate(right)[:, :, None], noise, traits=2)
+    return PairSums.of_parts(run.map(sums, tasks, "Pairs of people"), traits=2)

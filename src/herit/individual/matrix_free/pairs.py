@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from herit.data.arrays import Matrix, Vector
+from herit.data.phenotypes import Located
 from herit.individual.likelihood import indistinct
 from herit.individual.matrix_free.probes import PROBE_BATCH, Probes, error_share, more_probes, signs
 from herit.individual.matrix_free.products import Products, Projected
@@ -20,7 +21,6 @@ from herit.individual.pairs import PairSums, projection
 from herit.individual.two_traits import (
     BLOCKS,
     Block,
-    Located,
     blocks_of,
     by_term,
     normal_matrices,
