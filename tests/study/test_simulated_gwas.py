@@ -178,7 +178,7 @@ def test_a_design_without_meaning_is_refused(genome, trait, design, cause):
 
 
 def test_bad_inputs_are_refused(genome):
-    with pytest.raises(InputError, match="Give a GwasDesign"):
+    with pytest.raises(InputError, match=r"Give a `herit\.GwasDesign`"):
         simulate_gwas(genome, study=1000)
     with pytest.raises(InputError, match="position is 0"):
         simulate_gwas(herit.Genotypes.from_array(np.eye(4)))

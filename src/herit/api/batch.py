@@ -17,7 +17,7 @@ from herit.io.gwas.trait_table import read_trait_table
 from herit.io.stamps import digest, stamps
 from herit.io.transaction import files_read
 from herit.run import GB, LazySequence, Run
-from herit.settings.common import InMemory, Location, Source
+from herit.settings.common import InMemory, Location, Source, check_kinds
 from herit.settings.gwas import GwasOptions
 from herit.version import VERSION
 
@@ -58,9 +58,7 @@ class Batch:
 
         With `effects`, each SNP's effect and SE are kept too.
         """
-        if not isinstance(options, GwasOptions):
-            kind = type(options).__name__
-            raise InputError(f"`gwas_options` is a {kind}. Give `herit.GwasOptions`.")
+        check_kinds(gwas_options=(options, GwasOptions))
         rows, notes = ({}, []) if options.traits is None else read_trait_table(options.traits)
         sources = gwas_sources(gwas)
         if rows and sources:

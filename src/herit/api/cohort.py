@@ -25,7 +25,7 @@ from herit.io.transaction import supersede, writes_files
 from herit.ld.thinning import thin
 from herit.results import Results, write_json
 from herit.run import Run
-from herit.settings.common import GenotypeInput, Location, Source
+from herit.settings.common import GenotypeInput, Location, Source, check_kinds
 from herit.settings.individual import PcaOptions
 
 PRUNE_KB = 1000
@@ -74,6 +74,7 @@ def pca(
     >>> herit.pca(geno, herit.PcaOptions(pcs=2)).people.columns
     ['fid', 'iid', 'PC1', 'PC2']
     """
+    check_kinds(options=(options, PcaOptions))
     genotypes = GenotypeInput.of(genotypes)
     lists = [f".cluster{number + 1}.keep" for number in range(options.clusters or 0)]
     pruning = [".prune.in"] if options.prune_r2 is not None else []

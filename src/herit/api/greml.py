@@ -29,7 +29,13 @@ from herit.io.transaction import writes_files
 from herit.models.catalogue import Models
 from herit.results import Results, result_suffixes
 from herit.run import Run
-from herit.settings.common import GenotypeInput, Location, ModelOptions, Settings, Source
+from herit.settings.common import (
+    GenotypeInput,
+    Location,
+    ModelOptions,
+    Source,
+    check_kinds,
+)
 from herit.settings.individual import GrmInput, MomentOptions, RemlOptions
 
 HE = Estimator("he", fit_he, MomentFit)
@@ -91,7 +97,7 @@ def reml(
     >>> abs(herit.reml(y, grms={"G": kinship}).fits[0].h2 - fit.h2) < 1e-6
     True
     """
-    _require(fitting, RemlOptions, "fitting")
+    check_kinds(fitting=(fitting, RemlOptions))
     if fitting.bivariate and fitting.reml_lrt:
         raise InputError("`bivariate` tests the genetic covariance. Leave out `reml_lrt`.")
     fit = (
@@ -199,7 +205,7 @@ def _estimate(
     out: Location | None,
     run: Run,
 ) -> Results:
-    _require(model_options, ModelOptions, "model_options")
+    check_kinds(model_options=(model_options, ModelOptions))
     grms = grms if isinstance(grms, GrmInput) else GrmInput(grm=grms)
     given, genotypes = phenotype_input(phenotypes, covariates), GenotypeInput.of(genotypes)
     groups = given, genotypes, model_options, grms
@@ -245,15 +251,8 @@ def _estimate(
 def _for_moments(fitting: MomentOptions | RemlOptions) -> MomentOptions:
     if isinstance(fitting, RemlOptions):
         return MomentOptions(fitting.solver, fitting.seed, fitting.bivariate)
-    _require(fitting, MomentOptions, "fitting")
+    check_kinds(fitting=(fitting, MomentOptions))
     return fitting
-
-
-def _require(options: object, kind: type[Settings], parameter: str) -> None:
-    if not isinstance(options, kind):
-        raise InputError(
-            f"`{parameter}` is a {type(options).__name__}. Give a `herit.{kind.__name__}`."
-        )
 
 
 def _hsq_endings(phenotypes: Phenotypes, models: Sequence[str], pairs: bool) -> list[str]:

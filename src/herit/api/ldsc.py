@@ -10,7 +10,7 @@ from herit.api.batch import Batch
 from herit.api.fitters import Fitters
 from herit.api.ldsc_shares import notes_on_shares, results_table, without_negative_shares
 from herit.api.reference import Reference, as_models, as_reference, open_tagging, tagged_families
-from herit.api.regressions import check_kinds, check_model_options
+from herit.api.regressions import check_model_options
 from herit.api.steps import finish, prepare_output, settings_in_force
 from herit.api.tagging import mhc_by_gwas
 from herit.api.tagging import tagging as make_tagging
@@ -27,7 +27,14 @@ from herit.models.catalogue import Models
 from herit.models.model import Model
 from herit.results import Results, result_suffixes
 from herit.run import Run
-from herit.settings.common import GenotypeInput, Location, ModelOptions, Settings, Source
+from herit.settings.common import (
+    GenotypeInput,
+    Location,
+    ModelOptions,
+    Settings,
+    Source,
+    check_kinds,
+)
 from herit.settings.gwas import GwasOptions
 from herit.settings.ldsc import LdscOptions, RgOptions, ScoreInput
 from herit.settings.sumher import RegressionOptions, SumHerOptions

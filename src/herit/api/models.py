@@ -21,6 +21,7 @@ from herit.settings.common import (
     ModelOptions,
     Source,
     WindowOptions,
+    check_kinds,
 )
 from herit.settings.sumher import ThinOptions
 
@@ -94,6 +95,7 @@ def thin(
     >>> herit.thin(geno, herit.ThinOptions(r2=0.2)).snps.height < geno.n_snps
     True
     """
+    check_kinds(options=(options, ThinOptions))
     prepare_output(out, [".thin"], genotypes)
     window = chosen_window(
         WindowOptions(options.window_cm, options.window_kb), thinning.LDAK_WINDOW

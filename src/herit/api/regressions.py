@@ -31,7 +31,14 @@ from herit.io.tagging_folder import read_tagging, write_tagging
 from herit.ld.windows import check_positions
 from herit.models.facts import SnpFacts
 from herit.run import Run, spans
-from herit.settings.common import GenotypeInput, Location, ModelOptions, Settings, Source
+from herit.settings.common import (
+    GenotypeInput,
+    Location,
+    ModelOptions,
+    Settings,
+    Source,
+    check_kinds,
+)
 from herit.settings.gwas import GwasOptions
 from herit.settings.sumher import RegressionOptions, SumHerOptions
 from herit.summary.blocks import genome_places, jackknife_blocks
@@ -139,13 +146,6 @@ def prepared(
         yield Prepared(fitters, families, facts, trait_notes, settings)
 
 
-def check_kinds(**given: tuple[object, type]) -> None:
-    """Refuse, by its parameter's name, a group of options that is of another class."""
-    for name, (value, kind) in given.items():
-        if not isinstance(value, kind):
-            raise InputError(f"`{name}` is a {type(value).__name__}. Give a {kind.__name__}.")
-
-
 def check_model_options(options: ModelOptions, tagging: Tagging) -> None:
     """Refuse an option that a finished tagging cannot follow. Alpha alone can still be chosen."""
     for name in options.given():
@@ -198,7 +198,7 @@ def _on_panel(
     _: Run,
     gwas: SumStats,
 ) -> TraitStatistics:
-    return _trimmed(statistics_of(matched_to_panel(gwas, panel), excluded), panel, window, options)
+    return _trimmed(statistics_of(_matched_to_panel(gwas, panel), excluded), panel, window, options)
 
 
 def _trimmed(
@@ -253,7 +253,7 @@ def _tagged(
     return Fitters(batch, tagging, options, statistics), notes
 
 
-def matched_to_panel(gwas: SumStats, panel: Genotypes) -> Matched:
+def _matched_to_panel(gwas: SumStats, panel: Genotypes) -> Matched:
     """Match to all that the files list, so that a strict filter is not taken for a wrong file."""
     matched = match_snps(gwas, panel.listed, panel.source)
     row_of = np.full(panel.listed.height, -1)

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from herit.api.facts import candidate_columns
 from herit.api.reference import Reference, as_models, as_reference, tagged_families
-from herit.api.regressions import check_kinds, prepared
+from herit.api.regressions import prepared
 from herit.api.steps import finish, prepare_output
 from herit.data.candidates import ScoredCandidate
 from herit.data.design import Family
@@ -23,7 +23,14 @@ from herit.models.facts import SnpFacts
 from herit.models.model import Model
 from herit.results import Results, result_suffixes
 from herit.run import Run
-from herit.settings.common import GenotypeInput, Location, ModelOptions, Source, as_paths
+from herit.settings.common import (
+    GenotypeInput,
+    Location,
+    ModelOptions,
+    Source,
+    as_paths,
+    check_kinds,
+)
 from herit.settings.gwas import GwasOptions
 from herit.settings.sumher import RegressionOptions, SumHerOptions
 from herit.summary.cell_types import screen_scores

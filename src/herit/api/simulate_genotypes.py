@@ -14,14 +14,13 @@ from herit.data.fit import Row
 from herit.data.genotype_files import CallsInMemory
 from herit.data.genotypes import Genotypes
 from herit.data.snps import snp_table
-from herit.errors import InputError
 from herit.io.genotypes import open_genotypes
 from herit.io.output import output_path, write_frame
 from herit.io.plink import write_plink
 from herit.io.transaction import publish, writes_files
 from herit.results import Results, write_json
 from herit.run import Run
-from herit.settings.common import GenotypeInput, Location
+from herit.settings.common import GenotypeInput, Location, check_kinds
 from herit.settings.simulation import GenomeOptions, check_seed
 
 if TYPE_CHECKING:
@@ -98,8 +97,7 @@ def simulate_genotypes(
     >>> list(made.views), made.genotypes.n_people
     (['sequence', 'array'], 50)
     """
-    if not isinstance(options, GenomeOptions):
-        raise InputError(f"`options` is a {type(options).__name__}. Give a GenomeOptions.")
+    check_kinds(options=(options, GenomeOptions))
     check_seed(seed)
     require_msprime()
     from herit.simulation.genomes import simulate_genomes

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from herit.api.facts import snp_facts
-from herit.api.simulate_phenotypes import TRUTH, replicate_numbers, truth_rows
+from herit.api.simulate_phenotypes import TRUTH, mean_of, replicate_numbers, truth_rows
 from herit.api.steps import finish, prepare_output, settings_in_force
 from herit.data.arrays import Mask, Vector
 from herit.data.chromosomes import with_chromosome_names
@@ -19,7 +19,7 @@ from herit.io.output import output_path, write_frame, write_rows
 from herit.io.transaction import writes_files
 from herit.results import Results, write_json
 from herit.run import GB, Run, spans
-from herit.settings.common import GenotypeInput, Location, Source
+from herit.settings.common import GenotypeInput, Location, Source, check_kinds
 from herit.settings.simulation import GwasDesign, TraitOptions, check_seed
 from herit.simulation.statistics import GwasModel, Statistics, TaperedLd
 from herit.simulation.traits import Effects, TraitModel
@@ -82,7 +82,8 @@ class GwasSimulator:
         *,
         run: Run = Run(),
     ) -> None:
-        _check(options, study)
+        check_kinds(options=(options, TraitOptions), study=(study, GwasDesign))
+        study.check_trait(options)
         self._facts = facts = snp_facts(genotypes, options, run=run)
         if facts.genotypes.n_people < 3:
             raise InputError(f"{facts.genotypes.source}: LD needs 3 people or more. Give more.")
@@ -175,7 +176,7 @@ class GwasSimulator:
     def _cautions(self, truth: Sequence[Row]) -> list[str]:
         note = (
             f"Chance LD among {self.genotypes.n_people:,} people adds "
-            f"{_mean(truth, 'chance_chi2'):.2g} to the mean chi-square, which an estimator will "
+            f"{mean_of(truth, 'chance_chi2'):.2g} to the mean chi-square, which an estimator will "
             f"take for confounding or heritability. {LESS_CHANCE}"
         )
         return [note] * chance_is_notable(truth)
@@ -183,8 +184,8 @@ class GwasSimulator:
 
 def chance_is_notable(truth: Sequence[Row]) -> bool:
     """Whether the chance LD that the noise could not make up for may bias an estimator."""
-    added = max(_mean(truth, "mean_chi2") - _mean(truth, "intercept"), 0)
-    return _mean(truth, "chance_chi2") > NOTABLE_CHANCE * added
+    added = max(mean_of(truth, "mean_chi2") - mean_of(truth, "intercept"), 0)
+    return mean_of(truth, "chance_chi2") > NOTABLE_CHANCE * added
 
 
 @writes_files
@@ -245,13 +246,6 @@ def simulate_gwas(
     return replace(results, written=tuple(map(str, written)))
 
 
-def _check(options: TraitOptions, study: GwasDesign) -> None:
-    for name, given, kind in (("options", options, TraitOptions), ("study", study, GwasDesign)):
-        if not isinstance(given, kind):
-            raise InputError(f"`{name}` is a {type(given).__name__}. Give a {kind.__name__}.")
-    study.check_trait(options)
-
-
 def _table(found: Statistics, before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
     n = pl.Series(found.n) if len(found.n) > 1 else pl.lit(found.n[0])
     table = before.with_columns(Z=pl.Series(found.z), N=n).hstack(after)
@@ -269,16 +263,12 @@ def _write(tables: Mapping[str, pl.DataFrame], out: Location, run: Run) -> dict[
     return dict(zip(tables, run.map(write, list(tables)), strict=True))
 
 
-def _mean(truth: Sequence[Row], name: str) -> float:
-    return float(np.mean([row[name] for row in truth]))
-
-
 def _means(truth: Sequence[Row]) -> Row:
     return {
         "replicates": len(truth),
-        "N": round(_mean(truth, "mean_n")),
-        "causal SNPs": round(_mean(truth, "causals")),
-        "h2": _mean(truth, "h2_all"),
-        f"mean h2 at MAF >= {truth[0]['h2_maf']:g}": _mean(truth, "h2"),
-        "mean chi2": _mean(truth, "mean_chi2"),
+        "N": round(mean_of(truth, "mean_n")),
+        "causal SNPs": round(mean_of(truth, "causals")),
+        "h2": mean_of(truth, "h2_all"),
+        f"mean h2 at MAF >= {truth[0]['h2_maf']:g}": mean_of(truth, "h2"),
+        "mean chi2": mean_of(truth, "mean_chi2"),
     }

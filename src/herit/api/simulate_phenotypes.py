@@ -17,7 +17,7 @@ from herit.io.transaction import writes_files
 from herit.models.facts import SnpFacts
 from herit.results import Results, write_json
 from herit.run import Run, spans
-from herit.settings.common import GenotypeInput, Location, Source
+from herit.settings.common import GenotypeInput, Location, Source, check_kinds
 from herit.settings.simulation import TraitOptions, check_seed
 from herit.simulation.traits import Effects, TraitModel, Traits
 
@@ -81,8 +81,7 @@ class TraitSimulator:
     def __init__(
         self, genotypes: Source, options: TraitOptions = TraitOptions(), *, run: Run = Run()
     ) -> None:
-        if not isinstance(options, TraitOptions):
-            raise InputError(f"`options` is a {type(options).__name__}. Give a TraitOptions.")
+        check_kinds(options=(options, TraitOptions))
         self._facts = facts = snp_facts(genotypes, options, run=run)
         self._model = TraitModel.on(facts, options)
         self.genotypes, self.variance = facts.genotypes, self._model.variance
@@ -238,17 +237,19 @@ def _enrichments(traits: Effects, facts: SnpFacts) -> Iterator[tuple[str, list[f
             )
 
 
-def _means(truth: Sequence[Row]) -> Row:
-    def mean(name: str) -> float:
-        return float(np.mean([row[name] for row in truth]))
+def mean_of(truth: Sequence[Row], name: str) -> float:
+    """A column's mean over the replicates."""
+    return float(np.mean([row[name] for row in truth]))
 
+
+def _means(truth: Sequence[Row]) -> Row:
     return {
         "replicates": len(truth),
-        "people": round(mean("n")),
-        "cases": None if truth[0]["cases"] is None else round(mean("cases")),
-        "causal SNPs": round(mean("causals")),
-        "h2": mean("h2_all"),
-        f"mean h2 at MAF >= {truth[0]['h2_maf']:g}": mean("h2"),
+        "people": round(mean_of(truth, "n")),
+        "cases": None if truth[0]["cases"] is None else round(mean_of(truth, "cases")),
+        "causal SNPs": round(mean_of(truth, "causals")),
+        "h2": mean_of(truth, "h2_all"),
+        f"mean h2 at MAF >= {truth[0]['h2_maf']:g}": mean_of(truth, "h2"),
     }
 
 

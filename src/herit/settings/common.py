@@ -151,6 +151,15 @@ class Settings:
                 _check(name, kind, parameter, item)
 
 
+def check_kinds(**given: tuple[object, type[Settings]]) -> None:
+    """Refuse, by its parameter's name, a group of options that is of another class."""
+    for name, (value, kind) in given.items():
+        if not isinstance(value, kind):
+            raise InputError(
+                f"`{name}` is a {type(value).__name__}. Give a `herit.{kind.__name__}`."
+            )
+
+
 def _check(name: str, kind: Any, parameter: Parameter, item: Any) -> None:
     """Refuse a value, or one of several, that is not of the field's kind or not in its range."""
     if get_origin(kind) is Literal and item not in get_args(kind):

@@ -10,7 +10,7 @@ from herit.api.gwas import gwas
 from herit.api.models import weights
 from herit.api.report import PAGE, with_page
 from herit.api.simulate_genotypes import ANNOT, simulate_genotypes, stored_view
-from herit.api.simulate_phenotypes import PHENO, simulate_phenotypes
+from herit.api.simulate_phenotypes import PHENO, mean_of, simulate_phenotypes
 from herit.api.steps import finish, prepare_output, require_msprime
 from herit.api.sumher import compare
 from herit.data.fit import Fit, Row
@@ -96,18 +96,17 @@ def demo(out: Location, *, seed: int = 1, run: Run = Run()) -> Results:
 
 
 def _beside_truth(fits: Sequence[Fit], truth: Sequence[Row]) -> Iterator[Row]:
-    def true(name: str) -> float:
-        return float(np.mean([row[name] for row in truth]))
-
     def of(method: str, model: str) -> list[Fit]:
         return [f for f in fits if (f.method, f.model) == (method, model) and f.converged]
 
     for method, models in ("sumher", (TRUE_MODEL, "gcta")), ("reml", GREML_MODELS):
         for model in models:
-            yield _row("h2", method, model, true("h2"), [fit.h2 for fit in of(method, model)])
+            yield _row(
+                "h2", method, model, mean_of(truth, "h2"), [fit.h2 for fit in of(method, model)]
+            )
     parts = [c for fit in of("sumher", TRUE_MODEL) for c in fit.components if c.name == ENRICHED]
     what, estimates = f"enrichment of {ENRICHED}", [part.enrichment for part in parts]
-    yield _row(what, "sumher", TRUE_MODEL, true(f"enrichment_{ENRICHED}"), estimates)
+    yield _row(what, "sumher", TRUE_MODEL, mean_of(truth, f"enrichment_{ENRICHED}"), estimates)
 
 
 def _row(what: str, method: str, model: str, truth: float, found: Sequence[float | None]) -> Row:
