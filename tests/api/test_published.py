@@ -74,7 +74,7 @@ def fetched():
 
 
 def contents(cache):
-    return sorted(path.name for path in cache.iterdir() if path.suffix != ".lock")
+    return sorted(path.name for path in cache.iterdir())
 
 
 def test_every_reference_is_fetched_with_one_download_of_each_archive(herit, get, server, archives):

@@ -1,6 +1,5 @@
 """Downloads an archive into the cache. No other module reaches the internet."""
 
-import fcntl
 import json
 import logging
 import os
@@ -17,6 +16,7 @@ import requests
 
 from herit.errors import InputError
 from herit.io.published import Archive
+from herit.io.transaction import locked
 from herit.io.unpack import unpack
 from herit.run import Run
 
@@ -56,15 +56,9 @@ def fetch_archive(archive: Archive, folder: Path, run: Run) -> None:
 def _workspace(folder: Path) -> Iterator[Path]:
     """A temporary folder beside `folder`, for one run at a time where the disk has locks."""
     prefix = f".{folder.name}.partial-"
-    with (folder.parent / f".{folder.name}.lock").open("a") as lock:
-        with suppress(OSError):
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                log.info("waiting for another run, which is fetching %s", folder)
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            for of_a_killed_run in folder.parent.glob(f"{prefix}*"):
-                shutil.rmtree(of_a_killed_run)
+    with locked(folder) as alone:
+        for of_a_killed_run in folder.parent.glob(f"{prefix}*") if alone else ():
+            shutil.rmtree(of_a_killed_run, ignore_errors=True)
         with TemporaryDirectory(prefix=prefix, dir=folder.parent) as work:
             yield Path(work)
 

@@ -179,23 +179,26 @@ def lock(path: Path) -> None:
     """Wait until no other run holds `path`, and hold it until this call ends."""
     own, key = _current.get(), os.path.join(os.path.realpath(path.parent), path.name)  # noqa: PTH118
     if own is not None and key not in own.locked:
-        own.locks.enter_context(_locked(path))
+        own.locks.enter_context(locked(path))
         own.locked.add(key)
         own.locks.callback(own.locked.discard, key)
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The system lets go of the lock of a process that is killed, so none is ever stuck."""
-    name, start = path.with_name(f".{path.name}.lock"), time.monotonic()
+def locked(path: Path) -> Iterator[bool]:
+    """Wait until no other run holds `path`, and hold it. It gives false where no lock can be had.
+
+    The system lets go of the lock of a process that is killed, so none is ever stuck.
+    """
+    name, start, held = path.with_name(f".{path.name}.lock"), time.monotonic(), False
     with ExitStack() as stack:
-        while True:
+        while not held:
+            stack.close()
             try:
                 file = stack.enter_context(name.open("ab"))
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 status = os.fstat(file.fileno())
-                if _identity(name) == (status.st_dev, status.st_ino):  # or its holder removed it
-                    break
+                held = _identity(name) == (status.st_dev, status.st_ino)  # or its holder removed it
             except BlockingIOError:
                 if time.monotonic() > start + QUIET_SECONDS:
                     logging.getLogger("herit").info(f"{path}: waiting for another run to finish")
@@ -203,9 +206,8 @@ def _locked(path: Path) -> Iterator[None]:
                 time.sleep(0.05)
             except OSError:  # some network file systems have no locks
                 break
-            stack.close()
         stack.callback(_remove, name)
-        yield
+        yield held
 
 
 def _replace(own: _Transaction, drafts: dict[Path, Path], stale: Iterable[Path] = ()) -> None:
