@@ -20,9 +20,9 @@ from herit.errors import counted
 from herit.individual.scan import Scanner, scanner_for
 from herit.io import association
 from herit.io.genotypes import open_genotypes
-from herit.io.output import atomic, output_path
+from herit.io.output import output_path
 from herit.io.traits import phenotype_input, read_phenotypes
-from herit.io.transaction import supersede, writes_files
+from herit.io.transaction import atomic, supersede, writes_files
 from herit.results import TRAIT_NOTES, Results
 from herit.run import Run
 from herit.settings.common import GenotypeInput, Location, Source

@@ -22,10 +22,10 @@ from herit.io.gwas.formats import FORMATS, in_ldsc_layout
 from herit.io.gwas.matching import REASONS, match_snps
 from herit.io.gwas.reader import SumStats
 from herit.io.gwas.variants import read_snp_list
-from herit.io.output import atomic, file_endings, output_path, write_frame, write_rows
+from herit.io.output import file_endings, output_path, write_frame, write_rows
 from herit.io.records import record_files, recorded_files
 from herit.io.stamps import stamps
-from herit.io.transaction import supersede, writes_files
+from herit.io.transaction import atomic, supersede, writes_files
 from herit.results import Results
 from herit.run import Run
 from herit.settings.common import Location, Source, as_source

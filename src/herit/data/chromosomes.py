@@ -97,6 +97,11 @@ def chromosome_numbers(codes: pl.Series) -> pl.Series:
     return each.set(codes.is_null(), None) if codes.has_nulls() else each
 
 
+def x_number(autosomes: int | None) -> int:
+    """PLINK's number for X. That for Y is the next."""
+    return (autosomes or HUMAN_AUTOSOMES) + 1
+
+
 def sex_chromosomes(codes: pl.Series) -> pl.Series:
     """X or Y where a code names one, and else null."""
     distinct = codes.unique().drop_nulls()

@@ -17,7 +17,7 @@ from herit.errors import InputError, counted, examples
 from herit.io import ldscore
 from herit.io.annot import read_annot
 from herit.io.ldscore import Prefix
-from herit.io.text.source import pieces
+from herit.io.text.source import all_lines
 from herit.run import Run
 from herit.settings.common import Location
 
@@ -58,7 +58,7 @@ def read_cell_types(
 
 def _lines(path: Path, chromosomes: tuple[int, ...]) -> list[_Line]:
     lines = []
-    for number, text in enumerate(b"".join(pieces(path, 2**20)).decode().split("\n"), start=1):
+    for number, text in enumerate(all_lines(path), start=1):
         if (text := text.strip()) and not text.startswith("#"):
             name, *rest = text.split("\t" if "\t" in text else None, 1)
             given = filter(None, (own.strip(' \t"') for own in "".join(rest).split(",")))

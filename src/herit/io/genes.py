@@ -12,13 +12,12 @@ from herit.data.genotypes import Genotypes
 from herit.errors import InputError, counted, examples
 from herit.io.intervals import annotation_name, check_naming, covered, is_bed, read_intervals
 from herit.io.table import FEW_ROWS, Field, is_number, open_table
-from herit.io.text.source import pieces
+from herit.io.text.source import all_lines, no_rows
 from herit.settings.common import InMemory, Source
 
 GENE_HEADERS = ("GENE", "GENE_ID", "ENSG", "SYMBOL", "GENE_NAME", "NAME", "ID")
 CHROMOSOME_HEADERS = ("CHR", "CHROM", "CHROMOSOME", "SEQNAME")
 MAGMA_WIDTH = 6
-NO_ROWS = "{}: it has no rows. Check that the step which wrote it finished."
 WORD = re.compile(r"""[^\s,;|"']+""")
 
 
@@ -106,7 +105,7 @@ def _annotations(
 
 def _read_list(path: Path, known: pl.Series, notes: list[str]) -> pl.DataFrame:
     """The genes of the column that a header names or, without a header, those of every column."""
-    lines = [line for line in _lines(path) if line.strip()]
+    lines = [line for line in all_lines(path) if line.strip()]
     if any(_is_header(WORD.findall(line.lstrip("#"))) for line in lines[:FEW_ROWS]):
         table = open_table(path, _is_header)
         cells = table.read({"gene": Field(table.find(*GENE_HEADERS) or 0, required=True)})["gene"]
@@ -114,7 +113,7 @@ def _read_list(path: Path, known: pl.Series, notes: list[str]) -> pl.DataFrame:
     else:
         rows = [row for line in lines if (row := WORD.findall(line.partition("#")[0]))]
         if not rows:
-            raise InputError(NO_ROWS.format(path))
+            raise no_rows(path)
         genes = _genes_in(path, rows, known, notes)
     name = annotation_name(path, r"(\.[^./]+)??(\.gz)?$")
     return pl.DataFrame({"gene": genes}).with_columns(set=pl.lit(name))
@@ -161,14 +160,10 @@ def _genes_in(path: Path, rows: list[list[str]], known: pl.Series, notes: list[s
     return words.filter(~other)["word"].to_list()
 
 
-def _lines(path: Path) -> list[str]:
-    return b"".join(pieces(path, 2**22)).decode().split("\n")
-
-
 def _read_gmt(path: Path) -> pl.DataFrame:
     """Each line has a set's name, a description and then its genes, so this is not a table."""
     sets: dict[str, list[str]] = {}
-    for number, line in enumerate(_lines(path), start=1):
+    for number, line in enumerate(all_lines(path), start=1):
         if not line.strip():
             continue
         name, *rest = (cell.strip() for cell in line.split("\t"))
@@ -180,5 +175,5 @@ def _read_gmt(path: Path) -> pl.DataFrame:
             )
         sets[name] = genes
     if not sets:
-        raise InputError(NO_ROWS.format(path))
+        raise no_rows(path)
     return pl.DataFrame({"set": list(sets), "gene": list(sets.values())}).explode("gene")

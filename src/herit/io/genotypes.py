@@ -17,6 +17,7 @@ from herit.data.chromosomes import (
     X,
     check_species,
     parse_chromosomes,
+    x_number,
 )
 from herit.data.genotypes import Genotypes
 from herit.data.people import refuse_repeats, rows_of, some_people
@@ -119,7 +120,7 @@ def open_x_chromosome(settings: GenotypeInput, autosomal: Genotypes, run: Run) -
     if not on_x.any():
         raise InputError(
             f"{whole.source}: it has no SNP on the X chromosome (X, chrX or "
-            f"{(autosomes or HUMAN_AUTOSOMES) + 1}). Add them, or drop `x_chromosome`."
+            f"{x_number(autosomes)}). Add them, or drop `x_chromosome`."
         )
     listed = whole.listed.filter(on_x).with_columns(
         chrom=pl.lit(int(X), pl.Int32), index=pl.int_range(pl.len(), dtype=pl.UInt32)
@@ -145,7 +146,7 @@ def open_x_chromosome(settings: GenotypeInput, autosomal: Genotypes, run: Run) -
 
 def _x_spelling(pattern: str, autosomes: int | None) -> str | None:
     """What `@` stands for in the name of the X chromosome's file, if there is one."""
-    names = rf"{X_NAMES}|{(autosomes or HUMAN_AUTOSOMES) + 1}"
+    names = rf"{X_NAMES}|{x_number(autosomes)}"
     return next((t for t in spellings_on_disk(pattern) if re.fullmatch(names, t, re.I)), None)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from herit.data.grm_fits import ALL_TERMS, PairFit, RemlFit
 from herit.data.tails import liability_factor
-from herit.io.output import atomic
+from herit.io.transaction import atomic
 
 Line = tuple[str | float | None, ...]
 

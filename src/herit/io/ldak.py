@@ -24,8 +24,8 @@ from herit.data.design import Column, Design, Factor, Family, product_key
 from herit.data.tagging import CategorySums, PartInMemory, Tagging
 from herit.data.window import Window
 from herit.errors import InputError, counted
-from herit.io.output import atomic
 from herit.io.table import Field, open_table
+from herit.io.transaction import atomic
 from herit.run import spans
 from herit.settings.common import Location
 

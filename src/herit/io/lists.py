@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from herit.data.arrays import Mask
-from herit.data.chromosomes import HUMAN_AUTOSOMES, X, autosome_number
+from herit.data.chromosomes import X, autosome_number, x_number
 from herit.data.people import (
     ID_HEADERS,
     PEDIGREE_HEADERS,
@@ -41,8 +41,7 @@ def filter_by_lists(chosen: SnpFilter, known: pl.DataFrame | None = None) -> Non
         chosen.keep(~named, "in `exclude`", asked=True)
     if settings.exclude_region:
         rows = [row for region in settings.exclude_region for row in _regions(region)]
-        x_number = (settings.autosomes or HUMAN_AUTOSOMES) + 1
-        rows += [(int(X), *row[1:]) for row in rows if row[0] == x_number]
+        rows += [(int(X), *row[1:]) for row in rows if row[0] == x_number(settings.autosomes)]
         regions = pl.DataFrame(rows, REGION_COLUMNS, orient="row")
         check_naming("`exclude_region`", regions, listed)
         named = covered(listed, regions)

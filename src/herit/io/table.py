@@ -25,6 +25,7 @@ from herit.io.parquet import ParquetRows, is_parquet
 from herit.io.text import layout
 from herit.io.text.layout import MISSING, NUMBER, THOUSANDS, HeaderTest, is_number
 from herit.io.text.rows import SAMPLE_CELLS, TextRows, WithoutFooter, first_lines
+from herit.io.text.source import no_rows
 from herit.settings.common import InMemory, Source, as_source
 
 __all__ = ["FEW_ROWS", "Field", "Table", "is_number", "open_table"]
@@ -210,7 +211,7 @@ def open_table(
     lines = first_lines(path, sample_rows)
     rows = list(filter(layout.is_row, lines))
     if not rows:
-        raise InputError(f"{path}: it has no rows. Check that the step which wrote it finished.")
+        raise no_rows(path)
     separator = layout.find_separator(rows)
     found = layout.find_header(lines, separator, is_header) if is_header else None
     above, header = found or (lines.index(rows[0]), ())

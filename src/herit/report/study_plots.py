@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from herit.data.fit import Row
 from herit.data.grouping import grouped
 from herit.data.tails import Z_95
-from herit.io.output import atomic
+from herit.io.transaction import atomic
 from herit.report.table import one_line
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Hatches follow the eighth.

@@ -1,1 +1,1 @@
-"""Simulated genomes and traits."""
+"""Studies of the estimators on simulated traits, and the demo."""

@@ -22,8 +22,8 @@ from herit.data.grouping import grouped
 from herit.errors import InputError, counted
 from herit.io import checksums
 from herit.io.genotypes import read_genotypes
-from herit.io.output import atomic
 from herit.io.stamps import digest, stamps
+from herit.io.transaction import atomic
 from herit.run import SERIAL, Run, spans
 from herit.settings.common import Settings
 from herit.simulation.imputation import chosen_imputer, imputer_notes

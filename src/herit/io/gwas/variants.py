@@ -70,9 +70,7 @@ def with_every_key(snps: pl.DataFrame) -> pl.DataFrame:
 def read_snp_list(path: Source) -> pl.DataFrame:
     """What `identify` gives, from LDSC's `w_hm3.snplist`, a `.bim` file, or bare IDs."""
     table = open_table(path, lambda cells: any(cell.upper() in KEY_HEADERS["id"] for cell in cells))
-    found = {role: table.find(*names) for role, names in KEY_HEADERS.items()}
-    columns = {role: at for role, at in found.items() if at is not None}
-    if not (columns := columns or BY_WIDTH.get(table.width, {})):
+    if not (columns := table.find_each(KEY_HEADERS) or BY_WIDTH.get(table.width, {})):
         raise InputError(f"{path}: it has no SNP column. Give it the header SNP A1 A2.")
     fields = {
         role: Field(at, "number" if role == "pos" else "text") for role, at in columns.items()

@@ -1,1 +1,1 @@
-"""The parts of the text-table reader. `formats.table` is the way in."""
+"""The parts of the text-table reader. `herit.io.table` is the way in."""

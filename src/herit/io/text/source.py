@@ -71,6 +71,15 @@ def pieces(path: Path, size: int) -> Generator[bytes]:
             yield _plain(path, rest + b"\n")
 
 
+def all_lines(path: Path) -> list[str]:
+    """The lines of a small file that is not a table."""
+    return b"".join(pieces(path, 2**22)).decode().split("\n")
+
+
+def no_rows(path: Path) -> InputError:
+    return InputError(f"{path}: it has no rows. Check that the step which wrote it finished.")
+
+
 def too_long(path: Path) -> InputError:
     return InputError(
         f"{path}: a line has over {MAX_LINE:,} bytes. Check that this is a text table."
