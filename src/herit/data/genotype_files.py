@@ -1,6 +1,7 @@
 """Where calls come from: what every format's file offers, and the calls that are in memory."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,8 +9,11 @@ from numpy.typing import NDArray
 
 from herit.data import packed
 from herit.data.arrays import Bytes, Index, Matrix
+from herit.errors import InputError
+from herit.run import spans
 
 MISSING_STEPS = 0xFFFF
+CALLS_IN_CACHE = 2**20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,42 +69,45 @@ class DosagesInMemory(GenotypeFile):
         return self.values.take(rows, 0) if people is None else self.values[np.ix_(rows, people)]
 
 
-@dataclass(frozen=True, eq=False)
-class DecodedDosages(GenotypeFile):
-    """A compressed `file`, with the dosages of some rows and people kept from a first reading.
+def dosage_matrix(dosages: Any) -> NDArray[Any]:
+    """A user's array of people by SNPs, with NaN where it is masked."""
+    try:
+        values = np.asarray(dosages)
+        if np.ma.isMaskedArray(dosages):
+            values = np.ma.filled(dosages.astype(np.float32), np.nan)
+        values = values if values.dtype.kind in "fiub" else values.astype(np.float32)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.ndim != 2 or len(values) < 3 or not values.size:
+        raise InputError(
+            "`dosages` is not a matrix of numbers with at least 3 rows. Give a row per person and "
+            "a column per SNP, with NaN where a call is missing."
+        )
+    return values
 
-    `values` is SNPs by people, as `to_steps` gives them. `row_at` and `person_at` are the places
-    in it of the file's rows and people, or -1. A pickle has the file alone.
-    """
 
-    file: GenotypeFile
-    values: NDArray[Any]
-    row_at: Index
-    person_at: Index
+def copied_calls(dosages: NDArray[Any]) -> GenotypeFile:
+    """A copy of an array of people by SNPs, packed if every call is whole."""
+    n, m = dosages.shape
+    calls, whole = np.empty((m, packed.row_bytes(n)), np.uint8), True
+    for snps in spans(m, max(1, CALLS_IN_CACHE // n)):
+        block = dosages[:, snps].T.astype(np.float32)
+        if (outside := np.abs(block - 1) > 1).any():
+            snp, person = np.argwhere(outside)[0]
+            raise InputError(
+                f"`dosages` has {block[snp, person]:g} at [{person}, {snps.start + snp}]. "
+                "Give counts of A1 from 0 to 2, and NaN where a call is missing."
+            )
+        if whole := whole and not (block > np.floor(block)).any():
+            calls[snps] = packed.pack(block)
+    if whole:
+        return CallsInMemory(calls, n_people=n)
+    return DosagesInMemory(np.array(dosages.T, np.float32, order="C"), n_people=n, hard_calls=False)
 
-    def packed(self, rows: Index, people: Index | None) -> Bytes:
-        if (self.row_at[rows] < 0).any():
-            return self.file.packed(rows, people)
-        return super().packed(rows, people)
 
-    def dosages(self, rows: Index, people: Index | None) -> Matrix:
-        return from_steps(self.in_steps(rows, people), self.steps)
-
-    def in_steps(self, rows: Index, people: Index | None) -> NDArray[Any]:
-        at, columns = self.row_at[rows], self.person_at[slice(None) if people is None else people]
-        if (at < 0).any() or (columns < 0).any():
-            return to_steps(self.file.dosages(rows, people), self.steps)
-        values = self.values.take(at, 0)
-        if not np.array_equal(columns, np.arange(values.shape[1])):
-            values = values.take(columns, 1)
-        return values
-
-    @property
-    def calls_multiallelic(self) -> bool:  # type: ignore[override]
-        return self.file.calls_multiallelic
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return replace, (replace(self.file, hard_calls=self.hard_calls),)
+def common_steps(files: Sequence[GenotypeFile]) -> int:
+    """The `steps` that all the files have, or 0."""
+    return files[0].steps if len({file.steps for file in files}) == 1 else 0
 
 
 def to_steps(dosages: Matrix, per_allele: int) -> NDArray[Any]:

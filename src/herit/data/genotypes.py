@@ -10,28 +10,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from herit.data import packed
+from herit.data.allele_counts import count_alleles, minor_frequency
 from herit.data.arrays import Bytes, Index, Mask, Matrix, Vector
 from herit.data.chromosomes import ROMAN_NINE, ChromosomeCode, X
+from herit.data.decoded import decoded_files, room_for_dosages
 from herit.data.frames import as_frame
-from herit.data.genotype_files import (
-    CallsInMemory,
-    DecodedDosages,
-    DosagesInMemory,
-    GenotypeFile,
-    to_steps,
-)
+from herit.data.genotype_files import GenotypeFile, common_steps, copied_calls, dosage_matrix
 from herit.data.people import MALE, numbered_people, pedigree_table, people_table, refuse_repeats
-from herit.data.snps import LOW_INFO, AlleleCounts, SnpFilter, snps_of_frame, unique_names
+from herit.data.snps import LOW_INFO, SnpFilter, snps_of_frame, unique_names
 from herit.errors import InputError, counted
 from herit.run import Run, spans
 from herit.settings.common import GenotypeInput
 
 CALLS_AT_ONCE, FEWEST_SNPS_AT_ONCE = 2**22, 64
-CALLS_PER_TASK, CALLS_IN_CACHE = 2**23, 2**20
-DOSAGES_IN_CACHE = 2**18
-# Dosages stay in memory once they are decoded, if they take no more than this.
-DECODED_BYTES, DECODED_SHARE_OF_MEMORY = 2**31, 1 / 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +96,7 @@ class Genotypes:
         >>> made.snps.select("id", "freq", "missing").rows()
         [('b', 0.25, 1), ('a', 0.5, 0)]
         """
-        values = _matrix(dosages)
+        values = dosage_matrix(dosages)
         n, m = values.shape
         if snps is None:
             name = pl.format("snp{}", pl.int_range(1, m + 1))
@@ -118,7 +109,7 @@ class Genotypes:
                 f"{table.height:,} `snps`. Give a row per person and a column per SNP."
             )
         refuse_repeats("`people`", ids)
-        whole = cls.unfiltered("<genotypes>", [table], ids, [_copied(values)])
+        whole = cls.unfiltered("<genotypes>", [table], ids, [copied_calls(values)])
         if people is not None:
             whole = replace(whole, pedigree=pedigree_table(as_frame(people, "`people`"), n))
         return whole.filtered(GenotypeInput(autosomes=autosomes), Run())
@@ -167,10 +158,14 @@ class Genotypes:
             chosen.keep((self.listed["info"] >= least).fill_null(True), LOW_INFO)
         order, places = chosen.genome_order(), self.listed.select("file", "row")
         read = replace(self, snps=places if order is None else places[order])
-        decoded = _room_for_dosages(read, run) if keep_dosages else None
-        counts = _count_alleles(read, run, decoded=decoded)
+        decoded = (
+            room_for_dosages(self.files, read.n_snps, self.n_people, run) if keep_dosages else None
+        )
+        counts = count_alleles(read, self._haploid, run, "Counting alleles", decoded)
         snps = chosen.by_counts(order, counts, self.n_people)
-        files = self.files if decoded is None else _decoded_files(read, decoded)
+        files = self.files
+        if decoded is not None:
+            files = decoded_files(files, decoded, read.snps, self.listed, self.kept_people)
         if counts.whole.all():
             files = tuple(replace(file, hard_calls=True) for file in files)
         done = replace(self, snps=snps, files=files, filters=(*self.filters, settings))
@@ -212,13 +207,16 @@ class Genotypes:
         return self.sex_and_founders["sex"].to_numpy() == MALE
 
     @property
+    def _haploid(self) -> Index | None:
+        return np.flatnonzero(self.males) if self.x_linked else None
+
+    @property
     def freq(self) -> Vector:
         return self.snps["freq"].to_numpy()
 
     @property
     def maf(self) -> Vector:
-        # Rounded, so that a MAF on a bin's edge is the same whichever allele is counted.
-        return np.minimum(self.freq, 1 - self.freq).round(12)
+        return minor_frequency(self.freq)
 
     def packed(self, snps: slice | Index) -> Bytes:
         """Two-bit calls of some SNPs. Unless `hard_calls`, uncertain ones are missing."""
@@ -231,7 +229,7 @@ class Genotypes:
     @property
     def steps_per_allele(self) -> int:
         """Each dosage is a whole number of so many steps to an allele. It is 0 if none will do."""
-        return self.files[0].steps if len({file.steps for file in self.files}) == 1 else 0
+        return common_steps(self.files)
 
     def in_steps(self, snps: slice | Index) -> NDArray[Any]:
         """`dosages` as uint16 counts of `steps_per_allele`, `MISSING_STEPS` where missing."""
@@ -281,7 +279,7 @@ class Genotypes:
 
     def recounted(self, run: Run) -> tuple["Genotypes", Mask]:
         """The same with `freq` and `missing` of these people, and the SNPs that vary in them."""
-        counts = _count_alleles(self, run, label=None)
+        counts = count_alleles(self, self._haploid, run)
         snps = self.snps.with_columns(freq=counts.freq, missing=counts.missing)
         return replace(self, snps=snps), counts.varies
 
@@ -295,126 +293,3 @@ def runs(values: NDArray[Any]) -> list[slice]:
     """The stretches over which `values` stays the same."""
     starts = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()]
     return list(map(slice, starts, [*starts[1:], len(values)])) if len(values) else []
-
-
-def _matrix(dosages: Any) -> NDArray[Any]:
-    try:
-        values = np.asarray(dosages)
-        if np.ma.isMaskedArray(dosages):
-            values = np.ma.filled(dosages.astype(np.float32), np.nan)
-        values = values if values.dtype.kind in "fiub" else values.astype(np.float32)
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if values.ndim != 2 or len(values) < 3 or not values.size:
-        raise InputError(
-            "`dosages` is not a matrix of numbers with at least 3 rows. Give a row per person and "
-            "a column per SNP, with NaN where a call is missing."
-        )
-    return values
-
-
-def _copied(dosages: NDArray[Any]) -> GenotypeFile:
-    """A copy of an array of people by SNPs, packed if every call is whole."""
-    n, m = dosages.shape
-    calls, whole = np.empty((m, packed.row_bytes(n)), np.uint8), True
-    for snps in spans(m, max(1, CALLS_IN_CACHE // n)):
-        block = dosages[:, snps].T.astype(np.float32)
-        if (outside := np.abs(block - 1) > 1).any():
-            snp, person = np.argwhere(outside)[0]
-            raise InputError(
-                f"`dosages` has {block[snp, person]:g} at [{person}, {snps.start + snp}]. "
-                "Give counts of A1 from 0 to 2, and NaN where a call is missing."
-            )
-        if whole := whole and not (block > np.floor(block)).any():
-            calls[snps] = packed.pack(block)
-    if whole:
-        return CallsInMemory(calls, n_people=n)
-    return DosagesInMemory(np.array(dosages.T, np.float32, order="C"), n_people=n, hard_calls=False)
-
-
-def _room_for_dosages(genotypes: Genotypes, run: Run) -> NDArray[Any] | None:
-    """An array for the `values` of `DecodedDosages`, if keeping them saves time and they fit."""
-    (n, m), files = genotypes.shape, genotypes.files
-    if genotypes.hard_calls or run.on_cluster or not all(file.compressed for file in files):
-        return None
-    kind = np.dtype(np.uint16 if genotypes.steps_per_allele else np.float32)
-    room = min(DECODED_BYTES, DECODED_SHARE_OF_MEMORY * run.memory_limit())
-    return np.empty((m, n), kind) if 0 < m * n * kind.itemsize <= room else None
-
-
-def _decoded_files(genotypes: Genotypes, values: NDArray[Any]) -> tuple[GenotypeFile, ...]:
-    """The files, with `values` as the dosages of these genotypes."""
-    n, steps, people = (
-        genotypes.files[0].n_people,
-        genotypes.steps_per_allele,
-        genotypes.kept_people,
-    )
-    person_at = np.full(n, -1)
-    person_at[slice(None) if people is None else people] = np.arange(genotypes.n_people)
-    files = []
-    for at, file in enumerate(genotypes.files):
-        own = np.flatnonzero(genotypes.snps["file"].to_numpy() == at)
-        row_at = np.full(int((genotypes.listed["file"] == at).sum()), -1, np.int32)
-        row_at[genotypes.snps["row"].to_numpy()[own]] = own
-        files.append(
-            DecodedDosages(
-                file, values, row_at, person_at, n_people=n, hard_calls=file.hard_calls, steps=steps
-            )
-        )
-    return tuple(files)
-
-
-def _moments(dosages: Matrix) -> tuple[Vector, Vector, Vector, Mask]:
-    """As `packed.moments`, and whether all of a SNP's dosages are whole."""
-    exact, called = dosages.astype(np.float64), np.full(len(dosages), dosages.shape[1])
-    if np.isnan(dosages.max()):
-        missing = np.isnan(dosages)
-        exact[missing] = 0
-        called -= np.count_nonzero(missing, axis=1)
-    total, squares = np.vecdot(exact, np.ones(exact.shape[1])), np.vecdot(exact, exact)
-    whole = squares == np.rint(squares)  # this rules out most SNPs at no cost
-    whole[whole] = (exact[whole] == np.rint(exact[whole])).all(1)
-    return called, total, squares, whole
-
-
-def _count_alleles(
-    genotypes: Genotypes,
-    run: Run,
-    label: str | None = "Counting alleles",
-    decoded: NDArray[Any] | None = None,
-) -> AlleleCounts:
-    """The dosages that are read go into `decoded`, if it is given."""
-    n, m = genotypes.shape
-    counts = AlleleCounts(
-        np.empty(m),
-        np.empty(m, np.int32),
-        np.empty(m, np.float32),
-        np.ones(m, bool),
-        np.empty(m, np.int32),
-    )
-
-    males = np.flatnonzero(genotypes.males) if genotypes.x_linked else None
-
-    at_once = max(1, (CALLS_IN_CACHE if genotypes.hard_calls else DOSAGES_IN_CACHE) // n)
-
-    def count(task: slice) -> None:
-        for snps in spans(task, at_once):
-            if genotypes.hard_calls:
-                called, total, squares = packed.moments(genotypes.packed(snps), n)
-            else:
-                values = genotypes.dosages(snps)
-                called, total, squares, counts.whole[snps] = _moments(values)
-                if decoded is not None:
-                    decoded[snps] = to_steps(values, genotypes.steps_per_allele)
-            counts.missing[snps] = n - called
-            mean = total / np.maximum(called, 1)
-            counts.variance[snps] = squares / np.maximum(called, 1) - mean**2
-            alleles = 2 * called
-            if males is not None:
-                own = genotypes.dosages(snps)[:, males]
-                alleles = alleles - np.isfinite(own).sum(1)
-                total = total - np.nansum(own, 1, np.float64) / 2
-            counts.alleles[snps], counts.freq[snps] = alleles, total / np.maximum(alleles, 1)
-
-    list(run.map(count, spans(m, max(1, CALLS_PER_TASK // n)), label))
-    return counts

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from herit.data.align import is_ascending, repeated
-from herit.data.arrays import Index, Mask, Vector
+from herit.data.allele_counts import AlleleCounts, minor_frequency
+from herit.data.arrays import Index, Mask
 from herit.data.chromosomes import (
     HUMAN_AUTOSOMES,
     NAMED,
@@ -19,6 +20,7 @@ from herit.data.chromosomes import (
     sex_chromosomes,
     some_chromosomes,
     with_chromosome_names,
+    x_number,
 )
 from herit.data.frames import as_frame, as_text
 from herit.errors import InputError, counted
@@ -57,7 +59,7 @@ def snp_table(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
 def on_sex_chromosome(snps: pl.DataFrame, name: str, autosomes: int | None) -> Mask:
     """Which SNPs are on X or on Y, by that name or by PLINK's number for it."""
-    number = (autosomes or HUMAN_AUTOSOMES) + 1 + "XY".index(name)
+    number = x_number(autosomes) + "XY".index(name)
     named = (snps["sex_chrom"] == name).fill_null(False) & (snps["chrom"] != X)
     return (named | (snps["chrom"] == number)).to_numpy()
 
@@ -103,24 +105,6 @@ def unique_names(snps: pl.DataFrame) -> pl.Series:
     repeats = snps.select("index", names).filter(repeated(names))
     later = repeats.filter(~pl.col("name").is_first_distinct())
     return names.scatter(later["index"], later["name"] + "_" + later["index"].cast(pl.String))
-
-
-@dataclass(frozen=True)
-class AlleleCounts:
-    """Per SNP: allele 1's frequency, the missing calls, and the variance of the others.
-
-    `whole` marks the SNPs that have no fractional dosage. `alleles` counts those that are called.
-    """
-
-    freq: Vector
-    missing: Index
-    variance: Vector
-    whole: Mask
-    alleles: Index
-
-    @property
-    def varies(self) -> Mask:
-        return self.variance > 1e-9
 
 
 @dataclass
@@ -182,7 +166,7 @@ class SnpFilter:
         self.keep(counts.missing < n_people, "no one is called")
         self.keep(counts.varies, "monomorphic")
         if settings.maf or settings.mac:
-            maf = np.minimum(counts.freq, 1 - counts.freq).round(12)
+            maf = minor_frequency(counts.freq)
             self.keep(maf >= settings.maf, "MAF under `maf`")
             minor = maf * counts.alleles
             self.keep(minor >= settings.mac - 1e-4, "minor allele count under `mac`")
@@ -192,7 +176,7 @@ class SnpFilter:
         if not counts.whole.all() and info.null_count() and settings.info_file is None:
             unscored = counted(info.filter(self.kept).null_count(), "SNP")
             self.notes.append(f"for {unscored}, the imputation score is estimated from the dosages")
-            info = info.fill_null(pl.Series(_estimated_info(counts)))
+            info = info.fill_null(pl.Series(counts.estimated_info))
         if settings.min_info is not None:
             self._by_info(info, settings.min_info)
         if info.null_count() < len(info):
@@ -212,9 +196,3 @@ class SnpFilter:
         self.keep((info >= least).fill_null(True), "estimated " + LOW_INFO)
         if unscored := info.filter(self.kept).null_count():
             self.notes.append(f"`min_info` keeps {counted(unscored, 'SNP')} without a score")
-
-
-def _estimated_info(counts: AlleleCounts) -> Vector:
-    """MaCH's r2: the variance of the dosages over `2f(1-f)` (Li et al. 2010). Hard calls get 1."""
-    expected = np.maximum(2 * counts.freq * (1 - counts.freq), 1e-12)
-    return np.where(counts.whole, 1, counts.variance / expected)

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from herit.data.arrays import Index, Mask, Matrix, Vector
-from herit.data.genotype_files import GenotypeFile
-from herit.data.genotypes import CALLS_IN_CACHE, Genotypes
+from herit.data.genotype_files import CALLS_IN_CACHE, GenotypeFile
+from herit.data.genotypes import Genotypes
 from herit.data.people import FEMALE, MALE, UNKNOWN_SEX, pedigree_table, some_people
 from herit.errors import InputError, counted
 from herit.run import Run, spans

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from herit.data import packed
+from herit.data.allele_counts import CALLS_PER_TASK
 from herit.data.arrays import Index, Mask
 from herit.data.chromosomes import parse_chromosomes
-from herit.data.genotypes import CALLS_PER_TASK, Genotypes
+from herit.data.genotypes import Genotypes
 from herit.data.snps import SnpFilter, on_sex_chromosome
 from herit.errors import InputError, counted
 from herit.run import Run, spans
