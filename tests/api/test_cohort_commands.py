@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from herit import pca, read_genotypes
+from herit import InputError, merge_grms, pca, read_genotypes, thin
 from herit.data import packed
 from herit.individual import pca as solver
 from herit.individual.grm import kinship
@@ -134,3 +134,9 @@ def test_unrelated_takes_a_stored_grm_and_a_list(herit, grm, tmp_path):
 def test_bad_flags_exit_with_status_2(herit, toy, arguments, message):
     words = [w for word in arguments for w in (["--bfile", toy] if word == "TOY" else [word])]
     assert message in herit(*words, status=2).stderr
+
+
+@pytest.mark.parametrize("function", [pca, thin, merge_grms])
+def test_options_of_another_class_are_refused_by_name(toy, function):
+    with pytest.raises(InputError, match=r"`(options|filters)` is a dict\. Give a `herit\."):
+        function(toy, {"pcs": 2})

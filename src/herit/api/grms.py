@@ -20,14 +20,15 @@ from herit.io import gcta
 from herit.io.chromosomes import chromosome_files, chromosomes_on_disk
 from herit.io.gcta import MGRM
 from herit.io.genotypes import wanted_chromosomes
-from herit.io.grm_sets import PAIRS, PEOPLE, SPARSE, VALUES, is_grm
+from herit.io.grm_description import files_under
+from herit.io.grm_sets import GRM_SUFFIXES, PAIRS, PEOPLE, SPARSE, VALUES, is_grm
 from herit.io.lists import kept_people
 from herit.io.output import file_endings, output_path
 from herit.io.transaction import supersede, writes_files
 from herit.models.catalogue import Models
 from herit.results import Results
 from herit.run import Run
-from herit.settings.common import GenotypeInput, Location, ModelOptions, Source
+from herit.settings.common import GenotypeInput, Location, ModelOptions, Source, check_kinds
 from herit.settings.individual import GrmInput
 
 Makers = dict[str, Callable[[], Grm]]
@@ -160,6 +161,7 @@ def merge_grms(
     >>> herit.merge_grms([herit.grm(half, "gcta") for half in halves]).summary[0]["SNPs"]
     2000
     """
+    check_kinds(filters=(filters, GenotypeInput))
     sources = sources if isinstance(sources, list | tuple) else [sources]
     text = _text_forms(gz, sparse, out)
     files = [own for source in sources for own in _parts(source, filters)]
@@ -220,7 +222,7 @@ def _parts(source: Source, filters: GenotypeInput) -> list[StoredGrm]:
         return list(stored_grms(source, "sources"))
     found: list[StoredGrm] = []
     for place in _expanded(str(source), filters):
-        single = is_grm(place) or place.endswith(gcta.GRM_SUFFIXES)
+        single = is_grm(place) or place.endswith(GRM_SUFFIXES)
         listed = (
             Path(place).is_file() or Path(place).is_fifo() or output_path(place, MGRM).is_file()
         )
@@ -245,10 +247,10 @@ def _write(
         stem: [f"{stem}.{name}" for name in file_endings(makers)] if len(makers) > 1 else [stem]
         for stem, makers in zip(file_endings(sets), sets.values(), strict=True)
     }
-    forms = *gcta.GRM_SUFFIXES, *(ending for ending, _ in text)
+    forms = *GRM_SUFFIXES, *(ending for ending, _ in text)
     suffixes = [e + s for each in endings.values() for e in each for s in forms]
     prepare_output(out, [*suffixes, *(stem + MGRM for stem in endings)], *inputs)
-    supersede(lambda: gcta.files_under(out))
+    supersede(lambda: files_under(out))
     rows, written = [], []
     for (stem, own), makers in zip(endings.items(), sets.values(), strict=True):
         prefixes = [output_path(out, ending) for ending in own]

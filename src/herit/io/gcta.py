@@ -1,37 +1,41 @@
 """GCTA's GRM files.
 
 `P.grm.bin` and `P.grm.N.bin` hold the lower triangle by rows, diagonal included, in little-endian
-float32: the relationships and their divisors. `P.grm.id` has FID and IID. `P.grm.json` is ours,
-and optional: the GRM's name and kind, its `SnpSums` and checksums. LDAK writes no divisors,
+float32: the relationships and their divisors. `P.grm.id` has FID and IID. LDAK writes no divisors,
 but has one for all pairs in `P.grm.adjust`. A `.mgrm` file lists prefixes, one a line.
-`grm_sets` finds the files, which may also be in pieces or text.
+`grm_sets` finds the files, which may also be in pieces or text, and `grm_description` adds ours.
 """
 
-import glob
-import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from herit.data.arrays import Vector
-from herit.data.grm import Grm, Kind, SnpSums, StoredGrm, mirror, triangle_size
-from herit.data.people import NO_FID, refuse_repeats
+from herit.data.grm import Grm, SnpSums, StoredGrm, mirror, triangle_size
+from herit.data.people import NO_FID, refuse_repeats, rows_of
 from herit.errors import InputError
 from herit.io import checksums, grm_text
+from herit.io.grm_description import (
+    ROWS_PER_CHECKSUM,
+    Checksums,
+    Description,
+    changed,
+    people_checksums,
+    read_description,
+    write_description,
+)
 from herit.io.grm_sets import (
     DESCRIPTION,
     DIVISORS,
     DOMINANCE,
-    PAIRS,
+    FLOAT,
     PEOPLE,
-    SPARSE,
     VALUES,
     GrmSet,
     find_grm,
@@ -42,14 +46,9 @@ from herit.io.table import FEW_ROWS, Field, open_table
 from herit.io.transaction import atomic, reading, together
 from herit.run import Run, spans
 from herit.settings.common import Location
-from herit.version import VERSION
 
-GRM_SUFFIXES = (VALUES, DIVISORS, PEOPLE, DESCRIPTION)
 MGRM = ".mgrm"
 LDAK_ADJUST = ".grm.adjust"
-FLOAT = np.dtype("<f4")
-FORMAT_VERSION = 4
-ROWS_PER_CHECKSUM = 256  # a part of the format
 
 TextForms = Sequence[tuple[str, float | None]]
 """The endings of text files to write too, each with its threshold if it is sparse."""
@@ -61,7 +60,7 @@ class GrmFile(StoredGrm):
 
     files: GrmSet
     people: pl.DataFrame
-    checksums: dict[str, list[int]]
+    checksums: Checksums
 
     @property
     def source(self) -> str:
@@ -78,13 +77,11 @@ class GrmFile(StoredGrm):
         ]
 
     def read(self, people: pl.DataFrame, run: Run, divisor: bool = False) -> Grm:
-        n = self.people.height
-        joined = people.join(self.people.with_row_index(), ["fid", "iid"], maintain_order="left")
-        wanted = joined["index"].to_numpy()
+        n, wanted = self.people.height, rows_of(people, self.people).to_numpy()
         if not self.files.binary:
             values, counts = grm_text.read_pairs(self.files, n, wanted, divisor)
             return Grm(self.name, values, people, counts, kind=self.kind, sums=self.sums)
-        kept = np.arange(n) if divisor else np.unique(wanted).astype(np.intp)
+        kept = np.arange(n) if divisor else np.unique(wanted)
         values = np.empty((len(kept), len(kept)), np.float32)
 
         def fill(rows: slice) -> None:
@@ -118,7 +115,7 @@ class GrmFile(StoredGrm):
         stored = parts[0] if len(parts) == 1 else np.concatenate(parts)
         sums = self.checksums.get(ending)
         if sums and checksums.of_bytes(stored) != sums[rows.start // ROWS_PER_CHECKSUM]:
-            raise _changed(self.files.prefix, ending)
+            raise changed(self.files.prefix, ending)
         return stored
 
     def _divisors(self) -> float | Vector:
@@ -146,19 +143,15 @@ def open_grm(prefix: Location) -> GrmFile:
         return GrmFile("pedigree", files, people, {}, kind="pedigree")
     if files.binary:
         _check_sizes(files.values, heights)
-    described = _read_description(prefix) if files.whole_binary or files.ending == PAIRS else None
-    if described and not files.binary and not _is_ours(prefix, PAIRS, described[-1]):
-        described = None
-    name, kind, snp_sums, sums = described or (Path(prefix).name, "additive", None, {})
-    if not described and prefix.endswith(DOMINANCE):
-        name = kind = "dominance"
-    if sums and sums[PEOPLE] != _people_checksums(people):
-        raise _changed(prefix, PEOPLE)
-    snp_sums = snp_sums or _foreign_sums(files, heights)
-    file = GrmFile(name, files, people, sums, kind=kind, sums=snp_sums)
-    if (
-        sums and files.binary
-    ):  # another program's GRM under the same prefix shows now, before any work
+    if (about := read_description(files)) is None:
+        about = Description(Path(prefix).name, "additive")
+        about = Description("dominance", "dominance") if prefix.endswith(DOMINANCE) else about
+    if about.checksums and about.checksums[PEOPLE] != people_checksums(people):
+        raise changed(prefix, PEOPLE)
+    sums = about.sums or _foreign_sums(files, heights)
+    file = GrmFile(about.name, files, people, about.checksums, kind=about.kind, sums=sums)
+    # Another program's GRM under the same prefix shows now, before any work.
+    if about.checksums and files.binary:
         file._rows(VALUES, spans(people.height, ROWS_PER_CHECKSUM)[0])
     return file
 
@@ -194,7 +187,7 @@ def write_grm(
     listed_in: str = "",
     text: TextForms = (),
 ) -> list[Path]:
-    """Write a GRM's files. `ending` and `listed_in` follow `out` in its prefix and its list."""
+    """Write a GRM's files. `ending` and `listed_in` are as for `write_description`."""
     n, divisor = grm.n_people, grm.divisor
     rows = {VALUES: (row[: i + 1] for i, row in enumerate(grm.values))}
     if isinstance(divisor, np.ndarray):
@@ -204,46 +197,12 @@ def write_grm(
         rows[DIVISORS] = (same[: i + 1] for i in range(n))
     sums = {end: _write_rows(output_path(prefix, end), own) for end, own in rows.items()}
     write_frame(output_path(prefix, PEOPLE), grm.people.select("fid", "iid"), include_header=False)
-    sums[PEOPLE] = _people_checksums(grm.people)
+    sums[PEOPLE] = people_checksums(grm.people)
     for end, above in text:
         if above is None or grm.in_h2:  # a sparse GRM is read as one of relatives
             sums[end] = [grm_text.write_pairs(output_path(prefix, end), grm, above)]
-    document = {
-        "format": FORMAT_VERSION,
-        "herit": VERSION,
-        "name": grm.name,
-        "kind": grm.kind,
-        "makeup": grm.sums and asdict(grm.sums),
-        "ending": ending,
-        "listed_in": listed_in,
-        "checksums": sums,
-    }
-    with atomic(output_path(prefix, DESCRIPTION)) as draft:
-        draft.write_text(checksums.sealed(document))
+    write_description(prefix, grm, sums, ending, listed_in)
     return [output_path(prefix, end) for end in (*sums, DESCRIPTION)]
-
-
-def files_under(out: Location) -> Iterator[Path]:
-    """The GRMs and lists that herit wrote under this very `out`, and that are still its own."""
-    prefixes: dict[Path, set[str]] = {}
-    for path in Path(out).parent.glob(f"{glob.escape(Path(out).name)}.*grm.json"):
-        prefix = str(path).removesuffix(DESCRIPTION)
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            document = json.loads(path.read_bytes())
-            if Path(prefix) == output_path(out, document["ending"]):
-                first = triangle_size(ROWS_PER_CHECKSUM)
-                start = np.fromfile(output_path(prefix, VALUES), FLOAT, first)
-                if checksums.of_bytes(start) == document["checksums"][VALUES][0]:
-                    text = [
-                        e for e in (PAIRS, SPARSE) if _is_ours(prefix, e, document["checksums"])
-                    ]
-                    yield from (output_path(prefix, end) for end in (*GRM_SUFFIXES, *text))
-                    listing = output_path(out, document["listed_in"])
-                    prefixes.setdefault(listing, set()).add(Path(prefix).name)
-    for listing, names in prefixes.items():
-        with suppress(OSError, ValueError):
-            if {Path(line).name for line in listing.read_text("utf-8").splitlines()} == names:
-                yield listing
 
 
 def write_mgrm(path: Path, prefixes: Sequence[Location]) -> Path:
@@ -279,55 +238,6 @@ def _check_sizes(paths: Sequence[Path], heights: Sequence[int]) -> None:
                 f"but {n:,} people need {expected:,}. {cause} {PEOPLE} file does not belong to "
                 f"it{pieces}. Copy the GRM's files again."
             )
-
-
-def _changed(prefix: str, ending: str) -> InputError:
-    return InputError(
-        f"{prefix}{ending}: it has changed since herit wrote the GRM, as its checksum shows. Copy "
-        "the GRM's files again, or make it anew. If another program has since written a whole "
-        f"GRM under this name, delete {prefix}{DESCRIPTION}."
-    )
-
-
-def _is_ours(prefix: str, ending: str, sums: dict[str, list[int]]) -> bool:
-    """Whether a text file is as herit wrote it."""
-    path = output_path(prefix, ending)
-    return ending in sums and path.is_file() and sums[ending] == [checksums.of_file(path)]
-
-
-def _people_checksums(people: pl.DataFrame) -> list[int]:
-    """Of the IDs and not of the bytes, so a change of line ends or separators does no harm."""
-    return [checksums.of_column(people[name]) for name in ("fid", "iid")]
-
-
-def _read_description(prefix: str) -> tuple[str, Kind, SnpSums | None, dict[str, list[int]]] | None:
-    """The name, kind, sums over SNPs and checksums, if a `.grm.json` gives them."""
-    path = output_path(prefix, DESCRIPTION)
-    if not path.is_file():
-        return None
-    try:
-        document: dict[str, Any] = json.loads(path.read_bytes())
-        if document.get("format", 1) > FORMAT_VERSION:
-            raise InputError(
-                f"{path}: herit {document['herit']} wrote it in format {document['format']}, and "
-                f"this is herit {VERSION}, which reads up to {FORMAT_VERSION}. Upgrade herit."
-            )
-        if "format" in document or "checksums" in document:
-            if not checksums.is_intact(document):
-                raise _changed(prefix, DESCRIPTION)
-        else:  # format 1 tells only whether another program has written a new GRM in its place
-            with output_path(prefix, VALUES).open("rb") as file:
-                if document["checksum"] != checksums.of_bytes(file.read(2**16)):
-                    return None
-        sums = document["makeup"] and SnpSums(**document["makeup"])
-        return (
-            str(document["name"]),
-            document.get("kind", "additive"),
-            sums,
-            document.get("checksums", {}),
-        )
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{path}: it is damaged. Delete it, or make the GRM again.") from None
 
 
 def _foreign_sums(files: GrmSet, heights: Sequence[int]) -> SnpSums | None:

@@ -11,10 +11,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from herit.errors import InputError, examples
 from herit.io.output import output_path
 
 VALUES, DIVISORS, PEOPLE, DESCRIPTION = ".grm.bin", ".grm.N.bin", ".grm.id", ".grm.json"
+GRM_SUFFIXES = (VALUES, DIVISORS, PEOPLE, DESCRIPTION)
+FLOAT = np.dtype("<f4")  # of the binary files
 PAIRS, SPARSE = ".grm.gz", ".grm.sp"
 DOMINANCE = ".d"  # what GCTA puts before the ending of a dominance GRM
 
