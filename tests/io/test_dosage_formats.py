@@ -216,6 +216,18 @@ def test_a_damaged_bgen_block_is_refused(tmp_path, compression):
         opened(bgen=path)
 
 
+def test_a_bgen_header_must_count_the_variants(tmp_path):
+    write_bgen(path := tmp_path / "d.bgen", [8] * 3)
+    path.with_suffix(".bgen.bgi").unlink(missing_ok=True)
+    whole = path.read_bytes()
+    path.write_bytes(whole + whole)
+    with pytest.raises(InputError, match=r"more data follows the 3 variants.*cat-bgen"):
+        opened(bgen=path)
+    path.write_bytes(whole[:8] + (2**31).to_bytes(4, "little") + whole[12:])
+    with pytest.raises(InputError, match=r"damaged.*counts 2,147,483,648 variants"):
+        opened(bgen=path)
+
+
 # Imputation scores
 
 

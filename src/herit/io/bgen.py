@@ -19,7 +19,7 @@ from herit.data.frames import as_frame
 from herit.data.genotype_files import GenotypeFile, from_steps, to_steps
 from herit.data.people import NO_FID, pedigree_table, people_table
 from herit.data.snps import SNP_COLUMNS, snp_table
-from herit.errors import InputError, examples
+from herit.errors import InputError, counted, examples
 from herit.io.bgen_blocks import bits, first_allele_dosages
 from herit.io.fileset import Fileset, Handle, damage_reported, damaged, first_bytes, library
 from herit.io.lists import read_ids, read_pedigree
@@ -28,12 +28,11 @@ from herit.run import spans
 from herit.settings.common import InMemory, Source
 
 MAGIC_AT, MAGICS = slice(16, 20), (b"bgen", bytes(4))
-VARIANTS_PER_BATCH = 2**14
+VARIANTS_PER_BATCH, FEWEST_BYTES_PER_VARIANT = 2**14, 16
 STEPS_OF_8_BITS = 255 * 128  # as fine as 16 bits allow, in case later variants have more bits
 FOREIGN_INDEX = "its .bgi index belongs to another file"
-_library_lock = (
-    threading.Lock()
-)  # the library holds the GIL, so more readers would only take memory
+# The library holds the GIL, so more readers would only take memory.
+_library_lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,20 +146,18 @@ def _open(path: Path) -> Any:
 
 
 def _variants(path: Path, reader: Any) -> tuple[pl.DataFrame, Index]:
-    count = reader.header.nvariants
+    count, size = reader.header.nvariants, path.stat().st_size
     if not count:
         raise InputError(f"{path}: it has no variants. Check that this is the right file.")
+    if count * FEWEST_BYTES_PER_VARIANT > size:
+        raise damaged(path, f"its header counts {count:,} variants, too many for its size")
     schema = {name: SNP_COLUMNS[name] for name in ("chrom", "id", "pos", "a1", "a2")}
     places, batches = np.empty((count, 3), np.int64), []
     for batch in spans(count, VARIANTS_PER_BATCH):
         rows, offsets = [], []
         for variant in islice(reader, batch.stop - batch.start):
-            rsid, varid, chrom, alleles = (
-                variant.rsid,
-                variant.varid,
-                variant.chrom,
-                variant.alleles,
-            )
+            rsid, varid = variant.rsid, variant.varid
+            chrom, alleles = variant.chrom, variant.alleles
             name = rsid if rsid not in ("", ".") else varid or "."
             rows.append((chrom, name, variant.pos, ",".join(alleles[:-1]), alleles[-1]))
             # Before the block come these texts and their lengths, and 10 bytes of other numbers.
@@ -169,8 +166,13 @@ def _variants(path: Path, reader: Any) -> tuple[pl.DataFrame, Index]:
             offsets.append((start, block, variant.next_variant_offset))
         places[batch] = offsets
         batches.append(pl.DataFrame(rows, schema, orient="row"))
-    if variant.next_variant_offset > path.stat().st_size:
+    if (end := int(places[:, 2].max())) > size:
         raise damaged(path, "its last variant is cut short")
+    if end < size:
+        raise InputError(
+            f"{path}: more data follows the {counted(count, 'variant')} that its header counts. "
+            "Join BGEN files with cat-bgen, not with cat. If it is damaged, copy it again."
+        )
     return snp_table(batches), places
 
 
