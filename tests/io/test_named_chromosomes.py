@@ -69,8 +69,8 @@ def test_a_file_per_chromosome(wheat, tmp_path):
         calls = bed[3 + 151 * run.start : 3 + 151 * run.stop]
         (tmp_path / f"chr{chrom}.bed").write_bytes(bed[:3] + calls)
         shutil.copy(f"{TOY}.fam", tmp_path / f"chr{chrom}.fam")
-    for pattern in ("chr@", "@"):
-        assert names_of(herit.read_genotypes(tmp_path / pattern)) == WHEAT[:2]
+    for pattern in ("chr@", "@", "/chr@"):
+        assert names_of(herit.read_genotypes(f"{tmp_path}/{pattern}")) == WHEAT[:2]
 
 
 def test_a_stored_tagging_knows_its_names(wheat, tmp_path):

@@ -61,7 +61,7 @@ def _named_on_disk(name: str) -> dict[int, str]:
 
 def spellings_on_disk(name: str) -> list[str]:
     """Each text that makes `name` a file, in the place of `@`."""
-    parts = name.split("@")
+    parts = str(Path(name)).split("@")  # with no doubled slash, which glob would not give back
     pattern = re.compile("(.+)".join(map(re.escape, parts)))
     found = glob.glob("*".join(map(glob.escape, parts)))  # noqa: PTH207
     return sorted(m[1] for m in map(pattern.fullmatch, found) if m and m.groups())

@@ -12,18 +12,13 @@ from herit.io.chromosomes import spellings_on_disk
 from herit.io.text.source import on_disk
 from herit.settings.common import InMemory, Location
 
-MOST_CHROMOSOMES = 100
-
 
 def stamps(patterns: Iterable[Location]) -> list[tuple[str, int, int]]:
     """The size and time of each file, with `@` standing for any chromosome.
 
     A pipe has those of its copy, so that no work is resumed from what another pipe gave.
     """
-    patterns = list(patterns)
-    names = {str(p).replace("@", str(chrom)) for p in patterns for chrom in range(MOST_CHROMOSOMES)}
-    for pattern in map(str, patterns):
-        names |= {pattern.replace("@", text) for text in spellings_on_disk(pattern)}
+    names = {p.replace("@", at) for p in map(str, patterns) for at in ("@", *spellings_on_disk(p))}
     paths = {name: on_disk(Path(name)) for name in sorted(names)}
     found = {name: path.stat() for name, path in paths.items() if path.is_file()}
     return [(name, status.st_size, status.st_ctime_ns) for name, status in found.items()]
