@@ -156,6 +156,7 @@ def test_reml_reads_a_binary_trait_with_missing_values(simulate, herit, genomes)
         ("--case-share 0.5", "needs --prevalence"),
         ("--model gcta --ldak-effects", "Keep one"),
         ("--model gcta --tau DHS=1", "NAME is a column of gcta"),
+        ("--model gcta --tau base=NA", "give NAME=NUMBER"),
         ("--model gcta --tau base=-1", "variance of 0"),
         ("--model gcta+alpha", "family of models"),
         ("--prevalence 0.00001", "gives no cases"),

@@ -9,7 +9,6 @@ from herit.data.arrays import Mask, Vector
 from herit.data.design import Design
 from herit.errors import InputError, counted, examples
 from herit.io.snp_values import read_per_snp
-from herit.io.table import is_number
 from herit.models.catalogue import find_models
 from herit.models.facts import SnpFacts
 from herit.settings.simulation import TraitOptions
@@ -77,10 +76,17 @@ def _coefficients(design: Design, options: TraitOptions) -> list[float]:
     model = getattr(options.model, "name", options.model)
     for item in options.tau:
         name, _, value = item.rpartition("=")
-        if name not in names or not is_number(value) or not np.isfinite(float(value)):
+        if name not in names or not _is_finite(value):
             raise InputError(
                 f"`tau={item}`: give NAME=NUMBER, where NAME is a column of {model}: "
                 f"{examples(names, 20)}."
             )
         given[name] = float(value)
     return [given.get(name, 0.0 if given else 1.0) for name in names]
+
+
+def _is_finite(text: str) -> bool:
+    try:
+        return bool(np.isfinite(float(text)))
+    except ValueError:
+        return False
