@@ -176,6 +176,11 @@ def chromosome_ranges(chromosomes: Iterable[int | str]) -> str | None:
     return ",".join([*ranges, *names]) or None
 
 
+def components_and_sums(fit: Fit) -> tuple[Component, ...]:
+    """A fit's components and, of a fit on GRMs, its further sets of SNPs."""
+    return (*fit.components, *getattr(fit, "sums", ()))
+
+
 def fit_row(fit: Fit) -> Row:
     """A fit's single values."""
     values = {name: value for name, value in vars(fit).items() if not isinstance(value, tuple)}

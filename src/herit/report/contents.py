@@ -89,12 +89,12 @@ def unexplained(results: Results) -> list[Fit]:
 
 def _unconverged(results: Results) -> list[tuple[Fit, list[str]]]:
     """Each such fit, with those of its traits that no other fit has an estimate for."""
-    fitted = {name for fit in results.fits if fit.converged for name in _traits(fit)}
+    fitted = {name for fit in results.fits if fit.converged for name in traits_of(fit)}
     failed = (fit for fit in results.fits if not fit.converged)
-    return [(fit, [name for name in _traits(fit) if name not in fitted]) for fit in failed]
+    return [(fit, [name for name in traits_of(fit) if name not in fitted]) for fit in failed]
 
 
-def _traits(fit: Fit) -> list[str]:
+def traits_of(fit: Fit) -> list[str]:
     return [fit.trait, get(fit, "trait2")] if is_pair(fit) else [fit.trait]
 
 

@@ -20,9 +20,10 @@ from herit.report.contents import (
     rows_of,
     setting,
     single_fits,
+    traits_of,
 )
 from herit.report.page.answers import ASCII, findings
-from herit.report.table import ShownTable, get, one_line
+from herit.report.table import ShownTable, one_line
 from herit.results import Results
 
 MOST_COMPONENTS, MOST_GRMS = 25, 60
@@ -134,7 +135,7 @@ def _grms(fits: Sequence[Fit]) -> Iterator[ShownTable]:
     """The components and their sums, where they are few."""
     split = [fit for fit in fits if len(fit.components) > 1]
     for fit in split if sum(len(fit.components) for fit in split) <= MOST_GRMS else ():
-        traits = " x ".join(filter(None, [fit.trait, get(fit, "trait2")]))
+        traits = " x ".join(traits_of(fit))
         for parts in ("components", "sums"):
             table = tables.components(f"{traits}, {fit.model}: {parts}", part_rows([fit], parts))
             alone = len(fit.components) - len(further_terms(fit)) == 1  # so its share is 1

@@ -12,7 +12,7 @@ import polars as pl
 from herit.api.facts import snp_facts
 from herit.data.arrays import Mask, Matrix, Vector
 from herit.data.design import ANNOTATION, Column, Design, Product, product_key
-from herit.data.fit import Fit, Row
+from herit.data.fit import Fit, Row, components_and_sums
 from herit.data.genotypes import Genotypes
 from herit.data.grm import ALL_SNPS
 from herit.data.tails import liability_factor
@@ -66,7 +66,7 @@ def _bias(method: Method, traits: Replicates) -> Measured:
                 "truth": truth[part.name][at] if part.name in truth else None,
                 **_scaled(part, scale, "h2", "h2_se"),
             }
-            for part in (*fit.components, *getattr(fit, "sums", ()))
+            for part in components_and_sums(fit)
             if part.h2 is not None and (part.name in truth or options.threshold is not None)
         ]
         row = {

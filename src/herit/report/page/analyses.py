@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from herit.data.estimate import half_width
-from herit.data.fit import Component, Fit, Quintile, Row
+from herit.data.fit import IDENTITY, Component, Fit, Quintile, Row, components_and_sums
 from herit.data.grouping import grouped
 from herit.data.tails import Z_95
 from herit.models.model import ALPHA_SUFFIX
@@ -142,7 +142,7 @@ def annotations(fit: Fit) -> list[Component]:
     """The components that have an enrichment, but for the whole genome and bins of MAF."""
     return [
         part
-        for part in (*fit.components, *getattr(fit, "sums", ()))
+        for part in components_and_sums(fit)
         if fit.converged and part.enrichment is not None and part.snp_share != 1
         if not MAF_BIN.match(part.name) and not part.name.startswith("ld_q")
     ]
@@ -152,7 +152,7 @@ def maf_bins(fit: Fit) -> list[tuple[tuple[str, ...], Component]]:
     """The bins of MAF that have an h2, each after its two edges."""
     return [
         (edges.groups(), part)
-        for part in (*fit.components, *getattr(fit, "sums", ()))
+        for part in components_and_sums(fit)
         if fit.converged and part.h2 is not None and (edges := MAF_BIN.fullmatch(part.name))
     ]
 
@@ -171,11 +171,10 @@ def alpha_profile(fit: Fit, members: Sequence[Row]) -> list[tuple[float, float]]
     """Pairs of alpha and logl. SumHer keeps them in the fit, and GREML in the table of members."""
     if not fit.converged or not fit.model.endswith(ALPHA_SUFFIX):
         return []
-    names = "trait", "trait2", "method", "model", "variant"
     found = [
         (row["alpha"], row["logl"])
         for row in members
-        if all(row.get(name) == get(fit, name) for name in names) and row.get("converged")
+        if all(row.get(name) == get(fit, name) for name in IDENTITY) and row.get("converged")
         if None not in (row.get("alpha"), row.get("logl"))
     ]
     return sorted(get(fit, "alpha_profile") or found)

@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from herit.data.fit import Fit
 from herit.errors import counted
+from herit.report.contents import traits_of
 from herit.report.page import drawing, forests
 from herit.report.page.analyses import (
     Analysis,
@@ -52,16 +53,15 @@ def _by_annotation(analysis: Analysis) -> Iterator[Plot]:
         if part.snp_share != 1 and (covariance := interval(fit, "gencov", part))
     ]
     if points:
-        rows, cut = most_significant(points, 0, MOST_IN_FOREST)
+        rows, shown, cut = most_significant(points, 0, MOST_IN_FOREST)
         title = f"Genetic covariance by annotation: {analysis.label}"
         caption = "The part of the genetic covariance that an annotation's SNPs hold." + cut
-        shown = [point for point in points if point.row in rows]
         yield forests.captioned("gencov", title, caption, rows, shown, "Genetic covariance", 0)
 
 
 def _traits(fits: Sequence[Fit]) -> list[str]:
 
-    return list(dict.fromkeys(name for fit in fits for name in (fit.trait, get(fit, "trait2"))))
+    return list(dict.fromkeys(name for fit in fits for name in traits_of(fit)))
 
 
 def _against_many(title: str, fits: Sequence[Fit]) -> Iterator[Plot]:

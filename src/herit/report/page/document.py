@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from herit.data.fit import Fit, Row
+from herit.data.fit import Fit, Row, components_and_sums
 from herit.io.result_json import plain
 from herit.report import tables
 from herit.report.page import drawing
@@ -94,7 +94,7 @@ def _component_tables(runs: Mapping[str, Results]) -> Iterator[ShownTable]:
         rows = [
             {"trait": fit.trait, "trait2": get(fit, "trait2"), **vars(part)}
             for fit in analysis.fits
-            for part in (*fit.components, *getattr(fit, "sums", ()))
+            for part in components_and_sums(fit)
         ]
         title = f"Components of {analysis.label}"
         if len(rows) > MOST_ROWS:

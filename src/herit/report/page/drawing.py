@@ -26,6 +26,7 @@ COLOURS = study_plots.COLOURS[:6]
 # Shape repeats what colour says, for readers and printers without it.
 MARKERS = "osD^vP"
 INK, GREY, FAINT = "#222222", "#8a8a8a", "#e9e9e9"
+DASHED: Any = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 2))}
 STYLE: Any = study_plots.STYLE | {
     "font.sans-serif": ["DejaVu Sans", "Arial"],
     "svg.fonttype": "none",
@@ -123,7 +124,7 @@ def forest(
     estimates = [Interval(p.estimate.value) if crowded else p.estimate for p in points]
     ax.set_xlim(limits := _limits(estimates, points, null, marks or {}))
     if null is not None:
-        ax.axvline(null, color=GREY, linewidth=0.8, linestyle=(0, (4, 2)))
+        ax.axvline(null, **DASHED)
     if is_dense(points):
         _boxes(ax, points, place, limits)
     elif crowded:
@@ -159,7 +160,7 @@ def ranked(estimates: Sequence[Interval], across: str, up: str, null: float | No
     )
     ax.plot(ranks, value, color=COLOURS[0], linewidth=1.4)
     if null is not None:
-        ax.axhline(null, color=GREY, linewidth=0.8, linestyle=(0, (4, 2)))
+        ax.axhline(null, **DASHED)
     limits = _limits(estimates, [RowEstimate("", "", each) for each in estimates], null, {})
     ax.set(xlabel=across, ylabel=up, ylim=limits)
     ax.grid()
@@ -203,7 +204,7 @@ def curves(lines: Sequence[Curve], across: str, up: str, diagonal: bool = False)
             style["linestyle"] = "none"
         handles += ax.plot(line.x, line.y, **style)
     if diagonal:
-        ax.axline((lines[0].x[0],) * 2, slope=1, color=GREY, linewidth=0.8, linestyle=(0, (4, 2)))
+        ax.axline((lines[0].x[0],) * 2, slope=1, **DASHED)
     ax.set(xlabel=across, ylabel=up)
     ax.grid()
     if named:
@@ -220,7 +221,7 @@ def panels(lines: Mapping[str, Sequence[Curve]], across: str, up: str, null: flo
     handles = {}
     for place, (title, own) in enumerate(lines.items(), start=1):
         ax = figure.add_subplot(rows, columns, place)
-        ax.axhline(null, color=GREY, linewidth=0.8, linestyle=(0, (4, 2)))
+        ax.axhline(null, **DASHED)
         for line in own:
             at = names.index(line.name)
             x = np.add(line.x, 0.12 * (at - (len(names) - 1) / 2))

@@ -32,9 +32,8 @@ def by_annotation(analysis: Analysis) -> Iterator[Plot]:
         if points := [
             RowEstimate(row["name"], "", mean) for row in meta if (mean := row_interval(row, name))
         ]:
-            rows, cut = most_significant(points, null, MOST_MEANS)
+            rows, shown, cut = most_significant(points, null, MOST_MEANS)
             title = analysis.title(f"{axis}, as a random-effects mean over traits")
-            shown = [point for point in points if point.row in rows]
             file = f"meta-{name.replace('_', '-')}"
             yield captioned(file, title, caption + cut, rows, shown, axis, null)
     points = [
@@ -43,17 +42,17 @@ def by_annotation(analysis: Analysis) -> Iterator[Plot]:
         for part in annotations(fit)
         if (value := interval(fit, "enrichment", part))
     ]
-    rows, cut = most_significant(
+    rows, shown, cut = most_significant(
         points, 1, MOST_MEANS if meta and drawing.is_dense(points) else MOST_ANNOTATIONS
     )
-    shown, title = [point for point in points if point.row in rows], analysis.title("Enrichment")
+    title = analysis.title("Enrichment")
     yield captioned("enrichment", title, ENRICHMENT + cut, rows, shown, "Enrichment", 1)
 
 
 def most_significant(
     points: Sequence[RowEstimate], null: float, most: int
-) -> tuple[list[str], str]:
-    """The rows of lowest P against `null`, highest first, and a sentence if it cut any."""
+) -> tuple[list[str], list[RowEstimate], str]:
+    """The rows of lowest P against `null`, highest first; their points; and a sentence on a cut."""
     rows = grouped(points, lambda point: point.row)
 
     def significance(row: str) -> float:
@@ -62,7 +61,7 @@ def most_significant(
     names = sorted(rows, key=significance, reverse=True)[:most]
     names.sort(key=lambda row: -fmean(point.estimate.value for point in rows[row]))
     cut = f" These are the {most} of {len(rows):,} that differ most significantly from {null}."
-    return names, cut * (len(rows) > most)
+    return names, [point for point in points if point.row in names], cut * (len(rows) > most)
 
 
 def by_quintile(analysis: Analysis) -> Plot:
