@@ -133,7 +133,11 @@ def test_screening_a_function_indicator_is_the_1fun_model(herit, toy, traits, co
             test = by_name[row["trait"], row["variant"]]
             assert test["logl_gain"] == pytest.approx(row["logl"] - null[row["trait"]], abs=1e-3)
             assert test["z"] == pytest.approx(row["tau"] / row["tau_se"], abs=1e-2)
-            assert test["p"] == pytest.approx(stats.t.sf(test["z"], test["informative_blocks"] - 1))
+            student = stats.t.sf(test["z"], test["informative_blocks"] - 1)
+            if test["z"] > 0:
+                assert test["p"] == pytest.approx(student)
+            else:  # skewness weakens the evidence of a depletion
+                assert 0.5 < test["p"] <= student + 1e-9
     p, fdr = ([test[name] for test in tests[:4]] for name in ("p", "fdr"))
     assert fdr == pytest.approx(stats.false_discovery_control(p))
 

@@ -73,6 +73,74 @@ def test_the_errors_of_a_small_annotation_are_those_of_the_formulas(tmp_path):
     assert part.contribution_se == pytest.approx(12 * part.tau_se)
 
 
+def sparse_trait(rng, ld, causal, effect):
+    """Statistics in which each SNP is `causal` with that chance, and then has that much more."""
+    return (1 + effect * ld * (rng.random(SNPS) < causal)) * rng.chisquare(1, SNPS)
+
+
+@pytest.mark.parametrize(
+    ("share", "causal", "change", "corrected"),
+    [
+        (0.2, 0.02, 0.3, True),
+        (0.8, 0.02, 3, True),  # the rest is a depleted fifth
+        (0.05, 1, 0.7, True),
+        (0.2, 1, 0.7, False),  # too slight to part from LDSC
+        (0.2, 0.02, 3, False),
+    ],
+)
+def test_p_allows_for_skewness_on_the_short_side_alone(tmp_path, share, causal, change, corrected):
+    rng = np.random.default_rng(5)
+    ld, inside = rng.integers(1, 9, SNPS), rng.random(SNPS) < share
+    chi2 = sparse_trait(rng, ld, causal, np.where(inside, change, 1) * (0.2 if causal == 1 else 3))
+    chi2 = np.minimum(chi2, 79)  # LDSC leaves out larger ones
+    fit = herit.ldsc(*scores_of(tmp_path, ld, [inside], chi2)).fits[0]
+    total = ld * (1 + inside)
+    root = 1 / (1 + (chi2.mean() - 1) * total / total.mean()) / np.sqrt(2)
+    x = np.c_[np.ones(SNPS), N * ld, N * ld * inside] * root[:, None]
+    inverse = np.linalg.pinv(x)
+    h, residuals = inverse[2], root * chi2 - x @ (inverse @ (root * chi2))
+    scores = (root * residuals).reshape(fit.blocks, -1).sum(1)
+    pooled = np.sum(scores**3) / np.sum(root**3) / (np.sum(scores**2) / np.sum(root**2)) ** 1.5
+    assert (pooled < 8**0.5) == (causal == 1), "both sides of the least skewness are tried"
+    g = max(pooled, 8**0.5) * np.sum(h**3) / np.sum(h**2) ** 1.5
+    part = fit.components[1]
+    assert part.tau_se == pytest.approx(np.sqrt(fit.covariance[1, 1]))
+    t = part.tau / part.tau_se
+    assert (g * t < 0 and abs(g) > 0.1) == corrected
+    t /= np.sqrt(1 - 2 * g * t / 3) if corrected else 1
+    # LDSC's test of enrichment has a degree of freedom more.
+    found = stats.t.isf([part.tau_p / 2, part.enrichment_p / 2], [fit.blocks - 1, fit.blocks])
+    assert found == pytest.approx(abs(t), rel=1e-4)
+
+
+def test_sumher_allows_for_even_a_slight_skewness(tmp_path):
+    rng = np.random.default_rng(5)
+    ld, inside = rng.integers(1, 9, SNPS), rng.random(SNPS) < 0.2
+    chi2 = sparse_trait(rng, ld, 1, np.where(inside, 0.1, 0.2))
+    fit = herit.sumher(*scores_of(tmp_path, ld, [inside], chi2), "baseline").fits[0]
+    part = fit.components[1]
+    t = part.tau / part.tau_se
+    g = 1.5 * (1 - (t / stats.t.ppf(part.tau_p / 2, fit.blocks - 1)) ** 2) / t
+    # The leverages of a fifth of the SNPs have a skewness of about 1.5.
+    assert g == pytest.approx(8**0.5 * 1.5 / SNPS**0.5, rel=0.3)
+
+
+def test_the_tests_of_a_covariance_do_not_depend_on_its_sign(tmp_path):
+    rng = np.random.default_rng(6)
+    ld, inside = rng.integers(1, 9, SNPS), rng.random(SNPS) < 0.2
+    shared = rng.normal(size=SNPS) * np.sqrt(3 * ld * (rng.random(SNPS) < 0.04 - 0.03 * inside))
+    z = shared + rng.normal(size=(2, SNPS))
+    paths, scores = scores_of(tmp_path, ld, [inside], z**2)
+    parts = []
+    for sign in 1, -1:
+        for path, own in zip(paths, (z[0], sign * z[1]), strict=True):
+            write(path, read(path).with_columns(Z=own, A1=pl.lit("A"), A2=pl.lit("G")))
+        parts.append(herit.rg(paths, scores).fits[0].components[1])
+    plus, minus = parts
+    assert (minus.tau, minus.tau_p) == pytest.approx((-plus.tau, plus.tau_p), rel=1e-4)
+    assert stats.t.isf(plus.tau_p / 2, 199) < -0.9 * plus.tau / plus.tau_se
+
+
 @pytest.mark.parametrize("estimator", ["ldsc", "sumher"])
 def test_small_annotations_are_not_significant_for_noise(tmp_path, estimator):
     rng = np.random.default_rng(3)

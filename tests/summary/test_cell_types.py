@@ -9,6 +9,7 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 from score_files import DATA, TRAITS, WEIGHTS, partitioned, read
 
 import herit as package
@@ -80,6 +81,17 @@ def test_least_squares_gives_the_coefficients_of_ldsc(study, gwas, base):
     for _, _, name, tau, se in recorded.rows():
         assert tests[name].tau == pytest.approx(tau, abs=0.01 * se)
         assert tests[name].tau_se == pytest.approx(se, rel=0.02)
+
+
+def test_least_squares_allows_for_skewness_as_the_whole_regression_does(study):
+    found = screen(study).tests[1]
+    sets = [f"{study}/{name}." for name in ("base", "control", "enhancer")]
+    scores = package.ScoreInput(ref_ld_chr=sets, w_ld_chr=f"{study}/w.")
+    own = package.ldsc(study / "strong.sumstats", scores).fits[0].components[-1]
+    shrunk = stats.t.isf(found.p, found.informative_blocks - 1) / found.z
+    expected = stats.t.ppf(own.tau_p / 2, own.informative_blocks - 1) / (own.tau / own.tau_se)
+    assert 1 - expected > 0.005
+    assert 1 - shrunk == pytest.approx(1 - expected, rel=0.1)
 
 
 def test_likelihood_gives_what_sumher_does_with_the_same_scores(study):

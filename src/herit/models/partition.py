@@ -10,7 +10,7 @@ column rises by one SD (Gazal et al. 2017). It can be compared across columns an
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 
 import numpy as np
 
@@ -67,13 +67,27 @@ class SetSums:
 class Support:
     """What a jackknife needs for small annotations: of each `tau`, and then of each set's excess.
 
-    `least_se` is a floor under the SE, `informative_blocks` the effective count of blocks, and
-    `df` the degrees of freedom of the test.
+    `least_se` is a floor under the SE, `informative_blocks` the effective count of blocks, `df`
+    the degrees of freedom of the test, and `skewness` that of the estimate if it is truly 0.
     """
 
     least_se: Vector
     informative_blocks: Vector
     df: Vector
+    skewness: Vector
+
+    def p_values(self, estimate: Estimate, at: slice) -> Vector:
+        """Two-sided tests against 0, of the estimates that lie `at` these places.
+
+        An estimate of skewness `g` has a low SE when it falls on its short side, so `t` has a long
+        tail there, and `t + g t^2 / 3` is nearer to Student's (Johnson 1978). To that order it is
+        `t / sqrt(1 - 2 g t / 3)`, which never turns back as `t` grows. On the other side `t` is
+        left alone, since there the expansion makes P far too small if the skewness is large.
+        """
+        value, se = estimate.values, estimate.se
+        missed = np.fmax(-2 / 3 * self.skewness[at] * value * se, 0)
+        null_se = np.maximum(np.sqrt(se**2 + missed), np.nan_to_num(self.least_se[at]))
+        return 2 * upper_tail(np.abs(value), null_se, self.df[at])
 
 
 @dataclass(frozen=True)
@@ -102,18 +116,15 @@ def partition(
     tau_star = totals.map(lambda own: own[:, 3 + 2 * size : 3 + 3 * size] / own[:, 2:3])
     h2, share = totals[-count:], totals.map(lambda own: own[:, -count:] / own[:, 2:3])
     excess = totals.map(lambda own: own[:, -count:] - own[:, 2:3] * snp_share)
-    unlimited = np.full((3, size + count), [[0], [np.nan], [totals.df]])
-    if support:  # quintiles are large, and so need none
-        unlimited[:, : size + named] = support.least_se, support.informative_blocks, support.df
+    unlimited = np.full((4, size + count), [[0], [np.nan], [totals.df], [0]])
+    if support:  # quintiles are large, and have none
+        unlimited[:, : size + named] = astuple(support)
     support = Support(*unlimited)
     least_tau, least_h2 = np.split(np.nan_to_num(support.least_se), [size])
     own = sums.h2 if sums.contributions is None else sums.contributions
 
     def with_se(name: str, estimate: Estimate, least_se: Vector) -> dict[str, Vector]:
         return {name: estimate.values, f"{name}_se": np.maximum(estimate.se, np.abs(least_se))}
-
-    def two_sided(estimate: Estimate, least_se: Vector, df: Vector) -> Vector:
-        return 2 * upper_tail(np.abs(estimate.values), np.maximum(estimate.se, least_se), df)
 
     with np.errstate(divide="ignore", invalid="ignore"):
         least_share, per_snp = least_h2 / totals.values[2], 1 / snp_share
@@ -122,13 +133,11 @@ def partition(
         of_columns = with_se("tau_star", tau_star, least_tau * sums._spread / totals.values[2])
     of_sets |= with_se("excess", excess, least_h2)
     testable = (snp_share != 0) & (snp_share != 1)
-    of_sets["enrichment_p"] = np.where(
-        testable, two_sided(excess, least_h2, support.df[size:]), np.nan
-    )
+    of_sets["enrichment_p"] = np.where(testable, support.p_values(excess, np.s_[size:]), np.nan)
     of_sets["snp_share"] = snp_share
     of_columns |= with_se("tau", tau, least_tau)
     of_columns |= with_se("contribution", contribution, least_tau * own)
-    of_columns["tau_p"] = two_sided(tau, least_tau, support.df[:size])
+    of_columns["tau_p"] = support.p_values(tau, np.s_[:size])
     of_columns["informative_blocks"] = support.informative_blocks
 
     def component(at: int, name: str) -> Component:

@@ -113,10 +113,8 @@ def _by_least_squares(fitter: Fitter, base: Family, candidates: Sequence[ScoredC
             scaling, theta = theta.values[0], theta.map(lambda rows: rows / rows[:, :1])
         known, last = plain_support(sums, len(x.blocks)), len(sums.h2) - 1
         known.least_se[last] = of_last.least_se[0] / abs(scaling)
-        known.informative_blocks[last], known.df[last] = (
-            of_last.informative_blocks[0],
-            of_last.df[0],
-        )
+        known.informative_blocks[last] = of_last.informative_blocks[0]
+        known.df[last], known.skewness[last] = of_last.df[0], of_last.skewness[0]
         found = partition(sums.totals(theta[1:]), sums, free[1:], known)
         estimate = with_blocks(
             found.tau, tagging.snps, x.rows, x.blocks, {"h2": found.h2}, sums.names, found.by_block

@@ -2,7 +2,7 @@
 
 In the regression that is weighted as the base model expects, an estimate is a sum over SNPs,
 `sum_j h_j e_j`, of residuals `e_j` that have variance 1 if the SNPs do not repeat each other.
-Its leverages `h` show two ways in which the jackknife fails.
+Its leverages `h` show three ways in which the jackknife fails.
 
 1. The estimate rests on a few blocks. With `v_b` the sum of `h^2` in block `b`, it has
    `(sum v)^2 / sum v^2` informative blocks (Carter, Schnepel and Steigerwald 2017), and Student's
@@ -11,6 +11,10 @@ Its leverages `h` show two ways in which the jackknife fails.
    have both a low mean and a low spread, and look depleted with certainty. The variance is
    therefore kept above a share of the model's own, `dispersion * sum v`. That share grows with the
    skewness of the estimate, so a large annotation keeps the jackknife's SE.
+3. The trait rests on a few loci. A set that misses them has a low estimate and a low SE, even if it
+   is a fifth of the genome. The replicates of that set cannot show what it missed, so the skewness
+   of the residuals is pooled over all blocks. Times `sum h^3 / (sum h^2)^1.5`, that is the skewness
+   of the estimate, which its test allows for (`Support.p_values`).
 """
 
 from functools import partial
@@ -19,7 +23,9 @@ import numpy as np
 
 from herit.data.arrays import Mask, Matrix, Vector
 from herit.models.partition import SetSums, Support
+from herit.run import spans
 from herit.summary.regression import (
+    VALUES_IN_CACHE,
     WeightedRegression,
     block_sums,
     by_kernel,
@@ -32,12 +38,13 @@ from herit.summary.regression import (
 SHARE_PER_SKEW, LARGEST_SHARE = 4, 0.6
 # From here on, the t distribution hardly changes, so all blocks are counted.
 MANY_BLOCKS = 100
+CHI2_SKEWNESS = 8**0.5
 
 
 def plain_support(sums: SetSums, blocks: int) -> Support:
-    """The jackknife as it is: no floor under an SE, and all blocks count."""
+    """The jackknife as it is: no floor under an SE, all blocks count, and nothing is skewed."""
     count = len(sums.h2) + len(sums.sets)
-    return Support(*np.full((3, count), [[0.0], [blocks], [max(blocks - 1, 1)]]))
+    return Support(*np.full((4, count), [[0.0], [blocks], [max(blocks - 1, 1)], [0.0]]))
 
 
 def support(
@@ -60,20 +67,36 @@ def support(
     gram = regression.sums(by_block=False)
     right = np.vstack([gram[-1, :-1], np.pad(contrasts[known], ((0, 0), (1, 0)))])
     moments = _block_moments(regression, u, solve_free(gram[:-1, :-1], right, free))
-    weights, scores = moments[:, 0], moments[:, 1]
+    weights, scores = moments[:, 0], -moments[:, 1]
     cubes, squares = np.split(moments[:, 2:], 2, axis=1)
     dispersion, variance = np.sum(scores**2) / weights.sum(), squares.sum(0)
-    least_se, informative = np.full((2, len(contrasts)), np.nan)
+    least_se, informative, skewness = np.full((3, len(contrasts)), np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
-        skewness = np.abs(cubes.sum(0)) / variance**1.5 * np.sqrt(max(dispersion, 1))
-        share = np.minimum(SHARE_PER_SKEW * skewness, LARGEST_SHARE)
+        skew = cubes.sum(0) / variance**1.5
+        skewness[known] = skew * _residual_skewness(regression, u, scores / np.sqrt(dispersion))
+        share = SHARE_PER_SKEW * np.abs(skew) * np.sqrt(max(dispersion, 1))
+        share = np.minimum(share, LARGEST_SHARE)
         if information is not None:
             own = np.sum(right[1:] * solve_free(information, right[1:], free), axis=1)
             share *= np.where(own > 0, np.minimum(own / (LARGEST_SHARE * variance), 1), 1)
         least_se[known] = np.sqrt(share * dispersion * variance)
         informative[known] = variance**2 / np.sum(squares**2, axis=0)
     informative[informative >= MANY_BLOCKS] = len(blocks)
-    return Support(least_se, informative, np.maximum(informative - 1, 1))
+    skewness[np.abs(skewness) < regression.ignored_skewness] = 0
+    return Support(least_se, informative, np.maximum(informative - 1, 1), skewness)
+
+
+def _residual_skewness(regression: WeightedRegression, u: Vector, scores: Vector) -> float:
+    """That of one independent statistic, from the blocks' `scores` over the root of the dispersion.
+
+    Sums over many SNPs show it only roughly, so chi-squares get at least that of their own law.
+    """
+    cubes = 0.0
+    for snps in spans(len(u), VALUES_IN_CACHE):
+        weight = regression.weight(snps)
+        cubes += np.einsum("j,j", weight, np.sqrt(weight * u[snps]))
+    found = float(np.sum(scores**3) / cubes)
+    return found if regression.of_products else max(found, CHI2_SKEWNESS)
 
 
 def _block_moments(regression: WeightedRegression, u: Vector, solved: Matrix) -> Matrix:
@@ -83,14 +106,14 @@ def _block_moments(regression: WeightedRegression, u: Vector, solved: Matrix) ->
         work = partial(kernels().leverage_moments, *regression.arrays, u, solved)
         return np.concatenate(by_kernel(work, *over))
     solved = np.pad(solved, ((0, 0), (0, 1)))
-    solved[0, -1] = -1  # so that the first row gives the residuals
+    solved[0, -1] = -1  # so that the first row gives the fit less the response
     return block_sums(partial(_moments, regression, u, solved), *over)[:, 0]
 
 
 def _moments(
     regression: WeightedRegression, u: Vector, solved: Matrix, snps: slice
 ) -> tuple[Matrix, Matrix]:
-    """Ones, and what they sum: the weight, the weighted residual, each `h^3` and each `h^2`."""
+    """Ones, and what they sum: the weight, the fit's weighted excess, each `h^3` and each `h^2`."""
     terms, weight = regression.terms(snps)[0], regression.weight(snps)
     moments = np.empty((2 * len(solved), len(weight)))
     moments[0] = weight

@@ -166,6 +166,8 @@ class WeightedRegression:
 
     `tagged` gives `T`, and `weight` the inverse of the errors' variance, for a run of the SNPs.
     If `compiled`, they give them for all SNPs without a copy, and kernels make the sums.
+    `of_products` says that the response is `z1 z2` of two traits, and not a chi-square. The test
+    of a coefficient takes no notice of a skewness below `ignored_skewness`.
     """
 
     size: int
@@ -178,6 +180,8 @@ class WeightedRegression:
     run: Run
     at_once: int = 0
     compiled: bool = False
+    of_products: bool = False
+    ignored_skewness: float = 0
 
     @property
     def arrays(self) -> tuple[tuple[Vector, Vector, Matrix], Vector, Vector]:

@@ -34,6 +34,8 @@ REWEIGHTINGS = 2
 FIRST_STEP_CHI2 = 30
 # A fixed limit on chi-square that removes more of the SNPs than this cuts into the signal.
 MOST_OUTLIERS = 0.01
+# Less skewness than this adds under 1% to a tail of 2.5%, so the P value stays that of LDSC.
+SLIGHT_SKEWNESS = 0.1
 # Taking a run of rows from a wide frame has a cost of its own, so runs are at least this long.
 SNPS_AT_ONCE = 2**12
 
@@ -168,8 +170,9 @@ def _regression(
     """A given `intercept` is held fixed."""
     confounder = np.broadcast_to(float(intercept is None), len(n))
     response, size = y - intercept if intercept else y, 1 + x.columns.width
+    terms = size, x.scores, n, confounder, response, weights
     return WeightedRegression(
-        size, x.scores, n, confounder, response, weights, x.blocks, x.run, SNPS_AT_ONCE
+        *terms, x.blocks, x.run, SNPS_AT_ONCE, ignored_skewness=SLIGHT_SKEWNESS
     )
 
 
@@ -361,7 +364,7 @@ def covariance_regression(
     """The regression of `z1 z2`, weighted as the fit that was `found` expects."""
     n, weighting = _product_weighting(x, sizes, traits)
     fixed = None if found.free[0] else found.point[0]
-    return _regression(x, products, n, weighting(*found.point), fixed)
+    return replace(_regression(x, products, n, weighting(*found.point), fixed), of_products=True)
 
 
 def fit_covariance(
