@@ -15,7 +15,7 @@ from herit.run import spans
 from herit.study.methods import only_candidates
 from verification.genome import H2_MAF
 from verification.trials import Trials, fit, sumher_arguments, values
-from verification.verdicts import Verdict, false_positives
+from verification.verdicts import Verdict, each_tail, false_positives
 
 # Each size, as its share of the SNPs (at least one), and the SNPs in each of its runs.
 SIZES = {
@@ -33,9 +33,11 @@ TRAITS = {
     "all SNPs causal": ("gcta", {}),
     "100 causal": ("100 SNPs, h2 0.5", {}),
 }
-PValues = dict[str, float | None]
-Test = Callable[[Trials, str, herit.SumStats, int], PValues]
-"""An estimator's tests of one draw, on one GWAS."""
+# Smaller annotations have too few false positives to be worth splitting by sign.
+BY_TAIL = ("tau, 2%, in runs", "tau, 20%, in runs", "enrichment, 20%, in runs")
+Tested = dict[str, tuple[float | None, float | None]]
+Test = Callable[[Trials, str, herit.SumStats, int], Tested]
+"""An estimator's tests of one draw, on one GWAS: each P value, and the estimate that it tests."""
 
 
 def screen(trials: Trials) -> Iterator[Verdict]:
@@ -64,34 +66,38 @@ def _rates(trials: Trials, test: Test, estimators: Sequence[str]) -> Iterator[Ve
             rows = [row for part in trials.map(work, parts) for row in part]
             for name in rows[0]:
                 subject = f"{estimator}, {name}, {kind}"
-                yield from false_positives(subject, [row[name] for row in rows])
-            pooled += [list(row.values()) for row in rows]
+                p, estimates = zip(*(row[name] for row in rows), strict=True)
+                yield from false_positives(subject, p)
+                if name in BY_TAIL:
+                    yield from each_tail(subject, p, estimates)
+            pooled += [[p for p, _ in row.values()] for row in rows]
         yield from false_positives(f"{estimator}, all", pooled)
 
 
-def _p_values(test: Test, estimator: str, kind: str, trials: Trials, part: slice) -> list[PValues]:
+def _p_values(test: Test, estimator: str, kind: str, trials: Trials, part: slice) -> list[Tested]:
     (scenario, changes), numbers = TRAITS[kind], range(part.start, part.stop)
     traits = trials.simulator(scenario, **changes).draw(numbers, trials.seed_of(scenario, ""))
     scans = zip(numbers, trials.scan(values(traits)), strict=True)
     return [test(trials, estimator, gwas, number % DRAWS) for number, gwas in scans]
 
 
-def _one_sided(trials: Trials, solver: str, gwas: herit.SumStats, draw: int) -> PValues:
+def _one_sided(trials: Trials, solver: str, gwas: herit.SumStats, draw: int) -> Tested:
     tagging = trials.memo.once(
         "null candidates", lambda: trials.tag("gcta", candidates=_annotations(trials))
     )
     found = herit.screen(gwas, only_candidates(tagging, _names(draw)), **sumher_arguments(solver))
-    return {size: test.p for size, test in zip(SIZES, found.tests, strict=True)}
+    return {size: (test.p, test.tau) for size, test in zip(SIZES, found.tests, strict=True)}
 
 
-def _two_sided(trials: Trials, estimator: str, gwas: herit.SumStats, draw: int) -> PValues:
+def _two_sided(trials: Trials, estimator: str, gwas: herit.SumStats, draw: int) -> Tested:
     tagging = trials.memo.once("null annotations", lambda: _together(trials))
     found = fit(estimator, gwas, tagging, f"draw{draw}")
-    return {
-        f"{name}, {size}": getattr(found.components[at], f"{name}_p") if found.converged else None
-        for at, size in enumerate(SIZES, start=1)
-        for name in ("tau", "enrichment")
-    }
+    tested: Tested = {}
+    for at, size in enumerate(SIZES, start=1):
+        own = found.components[at] if found.converged else None
+        tested[f"tau, {size}"] = (own.tau_p, own.tau) if own else (None, None)
+        tested[f"enrichment, {size}"] = (own.enrichment_p, own.excess) if own else (None, None)
+    return tested
 
 
 def _together(trials: Trials) -> herit.Tagging:

@@ -105,3 +105,13 @@ def false_positives(subject: str, p_values: ArrayLike) -> list[Verdict]:
         rate(f"P < {level}, {subject}", np.isnan(p) | (p < level), (0, most))
         for level, most in LEVELS.items()
     ]
+
+
+def each_tail(subject: str, p_values: ArrayLike, estimates: ArrayLike) -> list[Verdict]:
+    """Each sign may have half of a two-sided test's false positives, so neither hides the other."""
+    p, sign = np.array(p_values, float), np.sign(np.array(estimates, float))
+    return [
+        rate(f"P < {level}, {side} 0, {subject}", (p < level) & (sign == own), (0, most / 2))
+        for side, own in (("below", -1), ("above", 1))
+        for level, most in LEVELS.items()
+    ]

@@ -11,7 +11,7 @@ from verification import table1
 from verification.genome import TINY, Genome, effects
 from verification.regions import HOME
 from verification.trials import Trials
-from verification.verdicts import COVERAGE, coverage, false_positives, rate, resampled
+from verification.verdicts import COVERAGE, coverage, each_tail, false_positives, rate, resampled
 
 
 def of_1000(hits):
@@ -82,7 +82,8 @@ def test_every_check_runs(folder):
     trials = Trials(2, 1, "quick", folder, herit.Run(1))
     found = {name: list(check(trials)) for name, check in program.CHECKS.items()}
     assert [len(found.pop(name)) for name in ("further_terms", "bivariate", "blup")] == [12, 8, 2]
-    assert [len(verdicts) for verdicts in found.values()] == [28, 2, 10, 8, 2, 2, 2, 1, 76, 148, 74]
+    counts = [len(verdicts) for verdicts in found.values()]
+    assert counts == [28, 2, 10, 8, 2, 2, 2, 1, 76, 220, 110]
     # Two replicates show only a gross fault, such as a wrong truth.
     for each in (*found["reml"], *found["he"], *found["pcgc"]):
         assert abs(each.details["mean"] - each.details["truth"]) < 3 * each.details["mean SE"]
@@ -105,3 +106,10 @@ def test_table_1_has_the_papers_models_and_resumes(folder, capsys):
     rows, files = run()
     assert [int(row[1]) for row in rows] == [1, 20, 20, 2, 53, 75, 1, 2, 25, 66, 67, 1]
     assert run() == (rows, files)
+
+
+def test_a_two_sided_test_fails_if_its_false_positives_all_have_one_sign():
+    p = [0.01] * 50 + [0.5] * 950
+    assert all(each.passed for each in false_positives("", p))
+    assert [each.passed for each in each_tail("", p, [-1] * 1000)] == [False, True, True, True]
+    assert all(each.passed for each in each_tail("", p, [-1, 1] * 500))
