@@ -40,7 +40,7 @@ from herit.settings.ldsc import LdscOptions, RgOptions, ScoreInput
 from herit.settings.sumher import RegressionOptions, SumHerOptions
 from herit.summary.gls import check_tagging
 from herit.summary.ldsc.heritability import fit_heritability
-from herit.summary.ldsc.regression import Predictors
+from herit.summary.ldsc.predictors import Predictors
 from herit.summary.statistics import model_fields, statistics_of
 
 RESULTS = ".results"

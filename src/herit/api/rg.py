@@ -49,7 +49,7 @@ from herit.settings.sumher import RegressionOptions, SumHerOptions
 from herit.summary.ldsc.correlation import PairFitter
 from herit.summary.ldsc.genomicsem import SemMatrices, blocks_wanted
 from herit.summary.ldsc.pairs import SignedTrait
-from herit.summary.ldsc.regression import Predictors
+from herit.summary.ldsc.predictors import Predictors
 
 # SNPs times pairs. Less work than this takes less time than loading Numba does.
 COMPILED_FROM = 5 * 10**6

@@ -22,7 +22,8 @@ from herit.summary.added_column import BaseRegression
 from herit.summary.blocks import with_blocks
 from herit.summary.fitter import Fitter, require_fit_memory
 from herit.summary.ldsc.heritability import chi2_limit
-from herit.summary.ldsc.regression import MOST_OUTLIERS, Predictors, with_first_weights
+from herit.summary.ldsc.predictors import Predictors
+from herit.summary.ldsc.regression import MOST_OUTLIERS, with_first_weights
 from herit.summary.leverage import plain_support
 from herit.summary.loading import design_sums, load_design
 from herit.summary.screen import Screened, candidate_test, screened

@@ -15,10 +15,9 @@ from herit.models.partition import Support, partition
 from herit.summary.blocks import with_blocks
 from herit.summary.ldsc.heritability import lack_of_signal
 from herit.summary.ldsc.pairs import SignedTrait, TraitPair, shared_snps
+from herit.summary.ldsc.predictors import LDSC_BLOCKS, Predictors
 from herit.summary.ldsc.regression import (
-    LDSC_BLOCKS,
     Coefficients,
-    Predictors,
     covariance_regression,
     fit_covariance,
     fit_one_step,

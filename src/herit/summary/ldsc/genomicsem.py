@@ -8,7 +8,7 @@ import numpy as np
 
 from herit.data.arrays import Matrix, Vector
 from herit.summary.ldsc.correlation import Entry
-from herit.summary.ldsc.regression import LDSC_BLOCKS
+from herit.summary.ldsc.predictors import LDSC_BLOCKS
 
 
 @dataclass(frozen=True)

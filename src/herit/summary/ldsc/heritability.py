@@ -13,7 +13,8 @@ from herit.errors import InputError
 from herit.models.partition import Partition, Support, partition
 from herit.summary.blocks import with_blocks
 from herit.summary.ldsc import regression
-from herit.summary.ldsc.regression import FIRST_STEP_CHI2, Coefficients, Predictors
+from herit.summary.ldsc.predictors import Predictors
+from herit.summary.ldsc.regression import FIRST_STEP_CHI2, Coefficients
 from herit.summary.leverage import plain_support, support
 from herit.summary.statistics import (
     DEFLATED,
