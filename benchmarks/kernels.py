@@ -29,7 +29,7 @@ from herit.individual.matrix_free.products import GrmProducts, gcta_columns
 from herit.individual.scan import scanner_for
 from herit.io.genotypes import open_genotypes
 from herit.kernels import kernel
-from herit.kernels.r2 import popcount
+from herit.kernels.carriers import popcount
 from herit.kernels.skyline import Skyline
 from herit.ld.sums import r2_sums
 from herit.ld.thinning import LDAK_WINDOW, thin

@@ -7,12 +7,11 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -267,15 +266,19 @@ class Run:
             while running:
                 yield running.popleft().result()
 
-    def with_first(
-        self, work: Callable[[], Result], items: Iterator[Task]
-    ) -> tuple[Result, Iterator[Task]]:
-        """`work()` and the items. The first item, which is slow to make, is made meanwhile."""
-        if self.threads == 1:
-            return work(), items
+    @contextmanager
+    def meanwhile(self, work: Callable[[], Result]) -> Iterator[Future[Result]]:
+        """Run `work` beside the block, which counts as a task. With one thread, it goes first."""
         with _pool(1) as pool:
-            done, first = pool.submit(work), deque(islice(items, 1))
-            return done.result(), chain((first.pop() for _ in range(len(first))), items)
+            done, was_in_task = pool.submit(work), _thread.in_task
+            if self.threads == 1:
+                wait([done])
+            _thread.in_task = True
+            try:
+                yield done
+            finally:
+                _thread.in_task = was_in_task
+            done.result()
 
     def serial(self) -> "Run":
         """The resources for work inside a task."""

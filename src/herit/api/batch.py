@@ -97,13 +97,13 @@ class Batch:
     def meanwhile(self, work: Callable[[], Found]) -> Found:
         """`work()`, with the first GWAS being read beside it."""
         name = self.names[0]
-        first = (_attempt(self._readers[name]) for _ in [name])
-        found, (gwas,) = self.run.with_first(work, first)
+        with self.run.meanwhile(work) as done:
+            gwas = _attempt(self._readers[name])
         if isinstance(gwas, InputError):
             self.fail(name, gwas)
         else:
             self._ready[name] = gwas
-        return found
+        return done.result()
 
     @contextmanager
     def saving(self, out: Location | None, *settings: object) -> Iterator[None]:

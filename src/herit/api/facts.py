@@ -12,10 +12,11 @@ from herit.io.annot import read_all_annotations
 from herit.io.genotypes import open_genotypes
 from herit.io.lists import snps_in_list
 from herit.io.snp_values import read_weights
+from herit.ld.windows import load_numba
 from herit.models.facts import FOR_SUMMARY_STATISTICS, Defaults, SnpFacts
 from herit.models.roles import AnnotationColumns
 from herit.run import Run
-from herit.settings.common import ModelOptions, as_paths
+from herit.settings.common import ModelOptions, as_paths, check_kinds
 
 CANDIDATE = "candidate:"
 
@@ -27,10 +28,7 @@ def snp_facts(
     run: Run = Run(),
 ) -> SnpFacts:
     """Open the genotypes, and read for their SNPs all that `options` names."""
-    if not isinstance(options, ModelOptions):
-        raise InputError(
-            f"`model_options` is a {type(options).__name__}. Give a `herit.ModelOptions`."
-        )
+    check_kinds(model_options=(options, ModelOptions))
     panel = genotypes if isinstance(genotypes, Genotypes) else open_genotypes(genotypes, run)
     annotations = tuple(read_all_annotations(options, panel))
     notes = [note for file in annotations for note in file.notes]
@@ -44,6 +42,12 @@ def snp_facts(
     if weighted is not None:
         known = {name: values * weighted for name, values in known.items()}
     return SnpFacts(panel, options, defaults, run, annotations, known, weighted, tuple(notes))
+
+
+def panel_facts(genotypes: Any, options: ModelOptions, run: Run) -> SnpFacts:
+    """`snp_facts`, for a job that goes on to LD."""
+    with run.meanwhile(load_numba):
+        return snp_facts(genotypes, options, run=run)
 
 
 def candidate_columns(facts: SnpFacts, candidates: Any) -> tuple[list[Column], list[str]]:

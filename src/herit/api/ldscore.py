@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from herit.api.facts import snp_facts
+from herit.api.facts import panel_facts
 from herit.api.reference import with_catalogue
 from herit.api.steps import finish, prepare_output
 from herit.data.arrays import Mask, Matrix, Vector
@@ -104,7 +104,7 @@ def ldscore(
     inputs = (source, model_options, *(lists if isinstance(lists, tuple) else [lists]))
     _check(chosen, more, model_options)
     prepare_output(out, SUFFIXES, *inputs)
-    facts = snp_facts(source, model_options, run=run)
+    facts = panel_facts(source, model_options, run)
     panel, family, notes = facts.genotypes, chosen.family(facts), list(facts.genotypes.notes)
     columns, printed = facts.columns(family.designs), _printed(panel, lists, notes)
     common = files.maf_as_counted(panel) > files.COMMON_MAF

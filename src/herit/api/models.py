@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from herit.api.facts import snp_facts
+from herit.api.facts import panel_facts
 from herit.api.steps import prepare_output, write_lists
 from herit.data.window import chosen_window
 from herit.io.genotypes import open_genotypes
 from herit.io.transaction import writes_files
 from herit.ld import thinning
+from herit.ld.windows import load_numba
 from herit.models.catalogue import MODELS, Models, find_models
 from herit.models.facts import FREQUENCIES
 from herit.results import Results
@@ -100,7 +101,8 @@ def thin(
     window = chosen_window(
         WindowOptions(options.window_cm, options.window_kb), thinning.LDAK_WINDOW
     )
-    panel = open_genotypes(genotypes, run)
+    with run.meanwhile(load_numba):
+        panel = open_genotypes(genotypes, run)
     kept = panel.snps.select(SNP="name").filter(thinning.thin(panel, run, options.r2, window))
     row = {"SNPs": panel.n_snps, "kept": kept.height, "r2": options.r2, "window": str(window)}
     return SnpResults(
@@ -141,7 +143,7 @@ def weights(
     """
     options = ModelOptions(weight_snps=weight_snps)
     prepare_output(out, [".weights"], genotypes, options)
-    facts = snp_facts(genotypes, options, run=run)
+    facts = panel_facts(genotypes, options, run)
     panel = facts.genotypes
     table = panel.snps.select(SNP="name", weight=pl.Series(facts.weight))
     row = {

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from herit.api.batch import Batch
-from herit.api.facts import snp_facts
+from herit.api.facts import panel_facts
 from herit.api.fitters import Fitters
 from herit.api.reference import Reference, open_tagging
 from herit.api.steps import prepare_output, settings_in_force
@@ -111,7 +111,7 @@ def prepared(
     matters = model_options, regression, options
     with ExitStack() as cleanup:
         if isinstance(reference, GenotypeInput):
-            facts = snp_facts(reference, model_options, run=run)
+            facts = panel_facts(reference, model_options, run)
             panel, settled, notes = facts.genotypes, facts.settings(), list[str]()
             check_positions(panel, facts.window)
             excluded = exclusions(panel.snps, regression, reference.autosomes, notes)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from herit.api.facts import snp_facts
+from herit.api.facts import panel_facts
 from herit.api.simulate_phenotypes import TRUTH, mean_of, replicate_numbers, truth_rows
 from herit.api.steps import finish, prepare_output, settings_in_force
 from herit.data.arrays import Mask, Vector
@@ -84,7 +84,7 @@ class GwasSimulator:
     ) -> None:
         check_kinds(options=(options, TraitOptions), study=(study, GwasDesign))
         study.check_trait(options)
-        self._facts = facts = snp_facts(genotypes, options, run=run)
+        self._facts = facts = panel_facts(genotypes, options, run)
         if facts.genotypes.n_people < 3:
             raise InputError(f"{facts.genotypes.source}: LD needs 3 people or more. Give more.")
         ld = TaperedLd.of(facts.genotypes, facts.window, study.taper)

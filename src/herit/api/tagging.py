@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from herit.api.facts import candidate_columns, snp_facts
+from herit.api.facts import candidate_columns, panel_facts
 from herit.api.steps import finish, prepare_output, settings_in_force
 from herit.data.arrays import Mask
 from herit.data.chromosomes import HUMAN_AUTOSOMES, HUMAN_CODES, NAMED, named_chromosome
@@ -115,7 +115,7 @@ def tagging(
     prepare_output(out, [SUFFIX, *exports.values()], *groups)
     if out is not None:
         check_replaceable(output_path(out, SUFFIX))
-    facts = snp_facts(source, model_options, run=run)
+    facts = panel_facts(source, model_options, run)
     check_positions(facts.genotypes, facts.window)
     kept, notes = _regression_snps(facts.genotypes, regression, source.autosomes)
     own_models = {model.name: model.fingerprint for model in chosen if model.is_own}

@@ -1,7 +1,7 @@
 """Sixteen numbers as one value in a kernel, for the loops that Numba does not vectorise itself.
 
 Such a value stays in registers. It adds to and subtracts from its like, and multiplies by a number.
-Lanes of integers add, shift right (with zeros coming in), and have `&` and `^`.
+Lanes of integers add, shift (with zeros coming in), and have `&`.
 LLVM fits it to whatever vector instructions the processor has, and keeps sums in their order.
 """
 
@@ -41,7 +41,7 @@ def load(_typing: Any, array: Any, _start: Any) -> Any:
     """The values of a contiguous array from the flat index `start`. Bounds are not checked."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments), align=4)
+        return builder.load(_address(context, builder, array, *arguments), align=1)
 
     return (_Lanes(array.dtype)(array, types.intp), generate) if array.layout == "C" else None
 
@@ -61,20 +61,10 @@ def store(_typing: Any, array: Any, _start: Any, _values: Any) -> Any:
     """The inverse of `load`."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
+        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=1)
 
     signature = types.void(array, types.intp, _Lanes(array.dtype))
     return (signature, generate) if array.layout == "C" else None
-
-
-@intrinsic
-def popcounts(_typing: Any, words: Any) -> Any:
-    """The number of set bits in each lane."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return _call(builder, "ctpop", arguments[0].type, arguments[0])
-
-    return words(words), generate
 
 
 @intrinsic
@@ -186,5 +176,5 @@ _define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul)
 _define("add", operator.add, operator.iadd)
 _define("and_", operator.and_)
-_define("xor", operator.xor)
+_define("shl", operator.lshift)
 _define("lshr", operator.rshift)

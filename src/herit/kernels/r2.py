@@ -1,147 +1,110 @@
-"""Kernels for r2 between hard calls, and for windows and thinning.
+"""r2 between hard calls.
 
-With `x = g - 1`, and 0 where a call is missing, `x = 1 - low - high` in the two bits of a packed
-call. A SNP is three planes of bits: `low`, `high`, and `h` where `x` is not 0. Then
+Let `g` count the minor allele, with 0 for a missing call, which `m` marks. If such a call takes
+its SNP's mean `mu`, the covariance of two SNPs is
 
-    x . x' = popcount(h) - popcount(h & (low ^ low')) - popcount(h & (low ^ high')).
+    (g + mu m) . (g' + mu' m') - n mu mu'.
 
-Planes are `[3, panels, words, LANES]`, a panel being `LANES` SNPs. With SNPs innermost, one vector
-instruction serves several pairs, and no sum has to cross lanes. Indices are unsigned, or Numba's
-test for negative ones would stop the loops from vectorising.
+Its four dot products are of whole numbers, and `herit.kernels.carriers` gives them exactly. Those
+with an `m` are sums over the missing calls, which are few.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import int64, uint64
-from numba.extending import intrinsic
+from numba import uint64
 
-from herit.data.arrays import Index, Mask, Matrix, Vector, Words
+from herit.data.arrays import Bytes, Index, Matrix, Vector, Words
 from herit.data.packed import LOW_BITS
 from herit.kernels import kernel
-from herit.kernels.lanes import LANES, aligned, load, popcounts, store, zeros
-
-SNPS_IN_CACHE = 256
-ONE = np.uint64(1)
-
-
-@intrinsic
-def popcount(_context: Any, _word: Any) -> Any:
-    def generate(_target: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return int64(uint64), generate
+from herit.kernels.carriers import (
+    ONE,
+    STRIP,
+    Carriers,
+    carriers,
+    dot_products,
+    in_strips,
+    popcount,
+)
+from herit.kernels.lanes import LANES, aligned, transpose
 
 
 @kernel
-def bit_planes(words: Words) -> tuple[Words, Index]:
-    """The planes of packed calls `[SNPs, 2 * words]`, and how many are 1, -1 and missing in `x`.
+def minor_alleles(words: Words, n: int) -> tuple[Words, Words, Index]:
+    """The bits of `g` and of `m` from packed calls, and each SNP's sums of `g`, `g^2` and `m`.
 
-    Padding reads as `x = 1`.
+    `g` takes the place of `words`. `m` has no rows if no call is missing.
     """
-    count, depth = words.shape[0], words.shape[1] // 2
-    panels = -(-count // LANES)
-    size = 3 * panels * depth * LANES
-    planes = aligned(np.empty(size + LANES, np.uint64))[:size].reshape(3, panels, depth, LANES)
-    counts = np.empty((3, count), np.int64)
-    for j in range(uint64(count)):
-        panel, lane, positive, negative, missing = j // uint64(LANES), j % uint64(LANES), 0, 0, 0
-        for w in range(depth):
-            first, second = words[j, 2 * w], words[j, 2 * w + 1]
-            low = (first & LOW_BITS) | ((second & LOW_BITS) << ONE)
-            high = ((first >> ONE) & LOW_BITS) | (second & ~LOW_BITS)
-            planes[0, panel, w, lane], planes[1, panel, w, lane] = low, high
-            planes[2, panel, w, lane] = ~(low ^ high)
-            positive += popcount(~(low | high))
-            negative += popcount(low & high)
+    sums, m = np.empty((3, len(words)), np.int64), words[:0].copy()
+    for j in range(len(words)):
+        own, ones, none, missing = words[j], 0, 0, 0
+        for w in range(uint64(len(own))):
+            low, high = own[w] & LOW_BITS, (own[w] >> ONE) & LOW_BITS
+            ones += popcount(high & ~low)
+            none += popcount(high & low)
             missing += popcount(low & ~high)
-        counts[0, j], counts[1, j], counts[2, j] = positive, negative, missing
-    return planes, counts
+        both = n - ones - none - missing
+        twos, flip = min(both, none), LOW_BITS * uint64(both <= none)
+        sums[0, j], sums[1, j], sums[2, j] = ones + 2 * twos, ones + 4 * twos, missing
+        if missing and not len(m):
+            m = np.zeros(words.shape, np.uint64)
+        for w in range(uint64(len(own) if missing else 0)):
+            m[j, w] = own[w] & ~(own[w] >> ONE) & LOW_BITS
+        for w in range(uint64(len(own))):
+            low, high = own[w] & LOW_BITS, (own[w] >> ONE) & LOW_BITS
+            homozygous = (low ^ flip) & (high ^ flip)
+            own[w] = (high & ~low) | homozygous | (homozygous << ONE)
+        own[-1] &= ~uint64(0) >> uint64(2 * (-n % 32))
+    return words, m, sums
 
 
 @kernel
 def r2_tile(
-    planes: Words,
-    nonzero: Index,
+    g: Words,
+    m: Words,
+    strips: Bytes,
+    lacking: Carriers,
     mean: Vector,
     precision: Vector,
     n: int,
     rows: Index,
     lo: Index,
     hi: Index,
-    imputed: Matrix,
     bias: float,
     tile: Matrix,
 ) -> None:
     """Write `r2 - bias * (1 - r2)` of SNP `rows[i]` with SNPs `lo[i]` to `hi[i]` in `tile[i]`.
 
-    `tile` starts at SNP `lo[0]`, and gets 0 elsewhere. `mean` is that of `x`, and `precision` is 1
-    over the sum of its squares about the mean. `imputed` is empty, or is laid out like `tile` and
-    holds what the missing calls add to `x . x'`.
+    `tile` starts at SNP `lo[0]`, and gets 0 elsewhere. `strips` are those of `g`, and `lacking` the
+    carriers of `m`. `precision` is 1 over the sum of a SNP's squares about its `mean`.
     """
-    low, high, h = planes[0].ravel(), planes[1].ravel(), planes[2].ravel()
-    panel_size, last = LANES * planes.shape[2], len(rows) - 1
-    counts, starts = aligned(np.empty(4 * SNPS_IN_CACHE + LANES, np.uint64)), np.empty(4, np.int64)
+    size = 5 * STRIP * STRIP
+    spare = aligned(np.empty(size + LANES, np.uint32))[:size].reshape(5, STRIP, STRIP)
+    gg, mg, gm, mm, mirrored = spare[0], spare[1], spare[2], spare[3], spare[4]
+    dots = spare.view(np.int32)  # which convert faster
     for i in range(len(rows)):
         tile[i, : lo[i] - lo[0]] = 0
         tile[i, hi[i] - lo[0] :] = 0
-    for block in range(lo[0] // LANES * LANES, hi[-1], SNPS_IN_CACHE):
-        for top in range(0, len(rows), 4):
-            for i in range(4):
-                j = rows[min(top + i, last)]
-                starts[i] = j // LANES * panel_size + j % LANES
-            end = min(hi[min(top + 3, last)], block + SNPS_IN_CACHE)
-            j0, j1, j2, j3 = (
-                uint64(starts[0]),
-                uint64(starts[1]),
-                uint64(starts[2]),
-                uint64(starts[3]),
-            )
-            for left in range(max(lo[top] // LANES * LANES, block), end, LANES):
-                s0 = s1 = s2 = s3 = zeros(low)
-                panel = left // LANES * panel_size
-                for w in range(0, panel_size, LANES):
-                    a, b, at = load(low, panel + w), load(high, panel + w), uint64(w)
-                    s0 += _unlike(a, b, low[j0 + at], h[j0 + at])
-                    s1 += _unlike(a, b, low[j1 + at], h[j1 + at])
-                    s2 += _unlike(a, b, low[j2 + at], h[j2 + at])
-                    s3 += _unlike(a, b, low[j3 + at], h[j3 + at])
-                store(counts, left - block, s0)
-                store(counts, left - block + SNPS_IN_CACHE, s1)
-                store(counts, left - block + 2 * SNPS_IN_CACHE, s2)
-                store(counts, left - block + 3 * SNPS_IN_CACHE, s3)
-            for i in range(top, min(top + 4, len(rows))):
-                j, start = rows[i], max(lo[i], block)
-                size = uint64(max(min(hi[i], block + SNPS_IN_CACHE) - start, 0))
-                first, at = uint64(start), uint64(start - lo[0])
-                own = uint64((i - top) * SNPS_IN_CACHE + start - block)
-                most, total, scale = float(nonzero[j]), n * mean[j], precision[j] * (1 + bias)
-                for k in range(size):
-                    cov = most - np.int32(counts[own + k]) - total * mean[first + k]
-                    if len(imputed):
-                        cov += imputed[i, at + k]
-                    tile[i, at + k] = cov * cov * scale * precision[first + k] - bias
-
-
-@kernel
-def _unlike(lows: Any, highs: Any, low: int, h: int) -> Any:
-    """`popcount(h) - x . x'` in one word, of one SNP with a panel."""
-    return popcounts((lows ^ low) & h) + popcounts((highs ^ low) & h)
-
-
-@kernel
-def window_ends(position: Vector, reach: float, ends: Index) -> None:
-    """For each of the sorted positions, the index of the first that is over `reach` past it."""
-    end = 0
-    for j in range(len(position)):
-        while end < len(position) and position[end] - position[j] <= reach:
-            end += 1
-        ends[j] = end
-
-
-@kernel
-def drop_partners(losers: Index, winners: Index, kept: Mask) -> None:
-    """Go through pairs in order, and drop the loser of each whose winner is still kept."""
-    for pair in range(len(losers)):
-        if kept[winners[pair]]:
-            kept[losers[pair]] = False
+    for top in range(0, len(rows), STRIP):
+        some, starts, stops = rows[top : top + STRIP], lo[top : top + STRIP], hi[top : top + STRIP]
+        own, own_g, own_m = carriers(g, some), strips, strips
+        if len(m):
+            own_g, own_m = in_strips(g, some), in_strips(m, some)
+        for left in range(starts[0] // STRIP * STRIP, stops[-1], STRIP):
+            right = min(left + STRIP, stops[-1])
+            first, last = np.count_nonzero(stops <= left), np.count_nonzero(starts < right)
+            dot_products(own, np.arange(first, last), strips[left // STRIP], gg[first:])
+            if len(m):
+                dot_products(lacking, some[first:last], strips[left // STRIP], mg[first:])
+                for strip, products in ((own_g[0], gm), (own_m[0], mm)):
+                    dot_products(lacking, np.arange(left, right), strip, mirrored)
+                    transpose(mirrored, products)
+            for i in range(first, last):
+                start, mu = max(starts[i], left), mean[some[i]]
+                snp, column, at = uint64(start), uint64(start - left), uint64(start - lo[0])
+                scale = precision[some[i]] * (1 + bias)
+                for k in range(uint64(min(stops[i], right) - start)):
+                    with_g, with_mean = float(dots[0, i, column + k]), -n * mu
+                    if len(m):
+                        with_g += mu * dots[1, i, column + k]
+                        with_mean += dots[2, i, column + k] + mu * dots[3, i, column + k]
+                    cov = with_g + with_mean * mean[snp + k]
+                    tile[top + i, at + k] = cov * cov * scale * precision[snp + k] - bias

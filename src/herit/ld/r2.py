@@ -64,7 +64,7 @@ def r2_matrices(genotypes: Genotypes, snps: slice, runs: Sequence[slice]) -> Ite
 
 def _filler(genotypes: Genotypes, snps: slice) -> TileFiller:
     if genotypes.hard_calls:
-        return _from_planes(genotypes, snps)
+        return _from_calls(genotypes, snps)
     correlations = _from_steps(genotypes, snps) or _from_dosages(genotypes, snps)
 
     def fill(rows: Index, lo: Index, hi: Index, bias: float, tile: Matrix) -> None:
@@ -77,31 +77,15 @@ def _filler(genotypes: Genotypes, snps: slice) -> TileFiller:
     return fill
 
 
-def _from_planes(genotypes: Genotypes, snps: slice) -> TileFiller:
-    from herit.kernels import missing as sparse
-    from herit.kernels import r2 as kernels
+def _from_calls(genotypes: Genotypes, snps: slice) -> TileFiller:
+    from herit.kernels.carriers import carriers, in_strips
+    from herit.kernels.r2 import minor_alleles, r2_tile
 
-    calls, n = genotypes.packed(snps), genotypes.n_people
-    words = packed.as_words(calls, 2)
-    planes, (positive, negative, missing) = kernels.bit_planes(words)
-    positive -= 32 * words.shape[1] - n
-    nonzero, total = positive + negative, positive - negative
+    n = genotypes.n_people
+    g, m, (total, squares, missing) = minor_alleles(packed.as_words(genotypes.packed(snps)), n)
     mean = total / np.maximum(n - missing, 1)
-    precision = _inverse(nonzero - mean * total)
-    ends = np.append(0, np.cumsum(missing))
-    if ends[-1]:
-        laid, people = (
-            sparse.strips(calls, np.arange(len(calls))),
-            sparse.missing_people(words, ends),
-        )
-
-    def fill(rows: Index, lo: Index, hi: Index, bias: float, tile: Matrix) -> None:
-        imputed = np.empty(tile.shape if ends[hi[-1]] > ends[lo[0]] else (0, 0))
-        if len(imputed):
-            sparse.imputed_products(calls, laid, people, ends, mean, rows, lo[0], imputed)
-        kernels.r2_tile(planes, nonzero, mean, precision, n, rows, lo, hi, imputed, bias, tile)
-
-    return fill
+    strips, lacking = in_strips(g, np.arange(len(g))), carriers(m, np.arange(len(m)))
+    return partial(r2_tile, g, m, strips, lacking, mean, _inverse(squares - mean * total), n)
 
 
 def _from_steps(genotypes: Genotypes, snps: slice) -> Correlations | None:

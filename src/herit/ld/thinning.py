@@ -24,7 +24,7 @@ def thin(genotypes: Genotypes, run: Run, r2: float = LDAK_R2, window: Window = L
     LDAK tosses a coin for which. Ours is a hash of the two positions, so it favours neither end
     of the chromosome nor any frequency, and falls the same way in every run.
     """
-    from herit.kernels.r2 import drop_partners
+    from herit.kernels.windows import drop_partners
 
     kept, pos = np.ones(genotypes.n_snps, bool), genotypes.snps["pos"].to_numpy()
     hi = neighbours(genotypes, window).hi

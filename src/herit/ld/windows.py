@@ -23,9 +23,16 @@ class Neighbours:
     hi: Index
 
 
+def load_numba() -> None:
+    """The first kernel of a process takes a while to load, which is best spent reading files."""
+    from herit.kernels.windows import window_ends
+
+    window_ends(np.zeros(0), 0.0, np.zeros(0, np.int64))
+
+
 def neighbours(genotypes: Genotypes, window: Window) -> Neighbours:
     """The window of each SNP, which never leaves its chromosome."""
-    from herit.kernels.r2 import window_ends
+    from herit.kernels.windows import window_ends
 
     check_positions(genotypes, window)
     position = genotypes.snps[window.coordinate].to_numpy().astype(np.float64)
@@ -34,7 +41,7 @@ def neighbours(genotypes: Genotypes, window: Window) -> Neighbours:
         window_ends(position[run], float(window.reach), hi[run])
         hi[run] += run.start
     # Nearness is symmetric, so the first SNP near j is the first whose window reaches j.
-    return Neighbours(np.searchsorted(hi, np.arange(len(hi)), "right"), hi)
+    return Neighbours(np.bincount(hi, minlength=len(hi) + 1).cumsum()[:-1], hi)
 
 
 def check_positions(genotypes: Genotypes, window: Window) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from herit.data.arrays import Index, Matrix, Vector
+from herit.data.arrays import Index, Mask, Matrix, Vector
 from herit.data.design import Design, Factor, Product, product_key
 from herit.run import spans
 
@@ -37,8 +37,10 @@ class ModelColumns:
         names = dict.fromkeys(["maf", *(factor.fact for p in products for factor in p)])
         return cls(pl.DataFrame({name: fact(name) for name in names}), terms, categories)
 
-    def select(self, snps: slice | Index) -> "ModelColumns":
+    def select(self, snps: slice | Index | Mask) -> "ModelColumns":
         """The same columns for some of the SNPs."""
+        if not isinstance(snps, slice) and snps.dtype == bool:
+            return replace(self, facts=self.facts.filter(snps))
         return replace(self, facts=self.facts[snps])
 
     def combined(self, design: Design, tau: Iterable[float]) -> Vector:
@@ -55,6 +57,15 @@ class ModelColumns:
     def memberships(self, snps: slice) -> Matrix:
         """1 where a SNP (column) is in one of `categories` (row). The first holds every SNP."""
         return self._products(snps, [(factors, -1.0) for factors in self.categories.values()])
+
+    def values_and_memberships(self) -> tuple[Matrix, Matrix]:
+        """Both, for all the SNPs. A category that is a column too is made once."""
+        sets = [(factors, -1.0) for factors in self.categories.values()]
+        rows = {term: at for at, term in enumerate(self.terms.values())}
+        others = [term for term in sets if term not in rows]
+        rows |= {term: len(self.terms) + at for at, term in enumerate(others)}
+        both = self._products(slice(None), [*self.terms.values(), *others])
+        return both[: len(self.terms)], both[[rows[term] for term in sets]]
 
     def _products(self, snps: slice, terms: list[tuple[Product, float]]) -> Matrix:
         block = self.facts[snps].to_dict()

@@ -219,16 +219,14 @@ def _quintiles(
 
 def _sums(columns: ModelColumns, counts_for_h2: Mask, snps: slice) -> list[CategorySums]:
     """The sums over a block's heritability SNPs, and over all of it."""
-    inside = counts_for_h2[snps]
-    block = columns.select(snps).select(np.argsort(~inside, kind="stable"))
-    a, member, count = block.values(slice(None)), block.memberships(slice(None)), inside.sum()
-    h2, others = (
-        CategorySums(
-            member[:, own].sum(1).astype(float), (member[:, own] @ a[:, own].T).astype(float)
-        )
-        for own in (slice(count), slice(count, None))
-    )
-    deviations = a[:, :count]
-    deviations -= (h2.totals[0] / max(count, 1)).astype(np.float32)[:, None]
-    scatter = np.einsum("kj,kj->k", deviations, deviations).astype(float)
-    return [replace(h2, scatter=scatter), h2 + others]
+
+    def of(chosen: Mask) -> CategorySums:
+        own = block if chosen.all() else block.select(chosen)
+        a, member = own.values_and_memberships()
+        totals = (member @ a.T).astype(float)
+        a -= (totals[0] / max(a.shape[1], 1)).astype(np.float32)[:, None]
+        return CategorySums(member.sum(1).astype(float), totals, np.vecdot(a, a).astype(float))
+
+    block, inside = columns.select(snps), counts_for_h2[snps]
+    h2 = of(inside)
+    return [h2, replace(h2 if inside.all() else h2 + of(~inside), scatter=None)]
