@@ -56,3 +56,13 @@ def test_a_users_text_in_backticks_stays_in_a_message(herit):
 def test_help_has_no_parameter_left_in_backticks(herit):
     for name in application().commands:
         assert not re.findall(r"`\w+(?:=[^`]*)?`", herit(name, "--help", out=None).stdout), name
+
+
+def test_kernels_are_compiled_again_when_any_file_that_they_use_changes():
+    from herit import kernels
+    from herit.kernels.windows import window_ends
+
+    assert f"{kernels.DIGEST:08x}" in window_ends.py_func.__qualname__
+    text = "".join(path.read_text() for path in kernels.SOURCES if path.parent.name == "kernels")
+    used = set(re.findall(r"from herit\.data(?:\.| import )(\w+)", text)) - {"arrays"}
+    assert used == {path.stem for path in kernels.SOURCES if path.parent.name == "data"}

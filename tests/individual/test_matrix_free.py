@@ -22,6 +22,7 @@ from herit.individual.matrix_free.dosages import Dosages
 from herit.individual.matrix_free.lanczos import Lanczos, State, whole
 from herit.individual.matrix_free.probes import ControlVariates, more_probes, signs
 from herit.individual.matrix_free.products import GrmProducts, gcta_columns
+from herit.individual.matrix_free.rare import RareCalls
 from herit.individual.matrix_free.shared import side_by_side
 from herit.kernels import lookup
 from herit.models.columns import ModelColumns
@@ -95,6 +96,37 @@ def test_kernels_are_matrix_products(n, m, width, missing):
     np.testing.assert_allclose(block.scores(columns), x @ v, atol=2e-4)
     np.testing.assert_allclose(block.combined(s)[:n], x.T @ s, atol=2e-5)
     np.testing.assert_allclose(block.combined(s, 2)[:n], x.T**2 @ s, atol=5e-5)
+
+
+@pytest.mark.parametrize(("n", "width"), [(33, 16), (290, 17), (2100, 3), (3073, 35)])
+@pytest.mark.parametrize("missing", [0, 0.1])
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_lists_of_carriers_give_matrix_products(n, width, missing, share):
+    """Every fourth SNP has the frequency of people among whom the other allele is the rare one."""
+    rng = np.random.default_rng(n)
+    counts = drawn(rng, n, 40, missing)
+    freq = np.nanmean(counts, 1) / 2
+    freq[::4] = 1 - freq[::4]
+    words, rows = packed.as_words(packed.pack(counts)), np.arange(1, 40)
+    rare = RareCalls.of(words, n, freq, rng.random(40) < share)
+    assert rare.listed.sum() > 8
+    block = calls.HardCalls(words, np.arange(40), freq, np.isnan(counts).any(1), rare=rare)
+    x = (np.nan_to_num(counts - 2 * freq[:, None]) * np.where(freq > 0.5, -1, 1)[:, None])[rows]
+    v, s = rng.standard_normal((n, width)), rng.standard_normal((39, width))
+    columns = calls.LaidOut(lookup.PeopleColumns(v.astype(np.float32)), v.sum(0))
+    for some in (np.arange(39), np.flatnonzero(rare.listed[rows])):
+        own = block.select(rows[some])
+        np.testing.assert_allclose(own.scores(columns), x[some] @ v, atol=2e-4)
+        np.testing.assert_allclose(own.combined(s[some])[:n], x[some].T @ s[some], atol=2e-5)
+
+
+def test_the_lists_count_in_the_memory_that_is_held():
+    genotypes = opened(drawn(np.random.default_rng(0), 4000, 60))
+    held = calls.Calls(genotypes, np.inf)
+    block = held.stretches[0].block(slice(0, 60), np.arange(60))
+    used = block.words.nbytes + sum(part.nbytes for part in block.rare.alleles)
+    assert block.words.nbytes * 1.1 < used <= 60 * held.snp_bytes < 1.1 * used
+    assert not calls.Calls(genotypes, used - 1).held
 
 
 @pytest.mark.parametrize("hard", [True, False])

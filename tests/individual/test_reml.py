@@ -172,3 +172,20 @@ def test_bivariate_equals_its_twin(count, gaps):
     np.testing.assert_allclose(found.T, slow.effects(best), rtol=1e-3, atol=1e-5)
     assert (fit.residual_correlation is None) == (fit.n_both == 0) == (gaps == (80, 80))
     assert fit.lrt > 0
+
+
+def test_a_negative_variance_of_a_few_snps_is_not_significant_by_its_shrunken_se():
+    rng = np.random.default_rng(0)
+    grms, n = twin.random_grms(rng, 130, [200, 6]), 130
+    fits = [own for own in fit_reml(grms, twin.draw(rng, grms, (0.3, 0), 60)) if own.converged]
+    few = [fit.components[1] for fit in fits]
+    assert min(own.h2 / own.h2_se for own in few) < -5
+    assert min(own.tau_p for own in few if own.h2 < 0) > 0.01
+
+    fit = min(fits, key=lambda own: own.components[1].h2 / own.components[1].h2_se)
+    theta, centre = variances_of(fit), np.eye(n) - 1 / n
+    terms = np.array([centre @ a @ centre for a in (*(grm.values for grm in grms), np.eye(n))])
+    information = np.einsum("kij,lij->kl", terms, terms) / (2 * min(theta[-1], theta.sum()) ** 2)
+    slope = (np.eye(3)[1] - theta[1] / theta.sum()) / theta.sum()
+    z = theta[1] / theta.sum() / np.sqrt(slope @ np.linalg.solve(information, slope))
+    assert fit.components[1].tau_p == pytest.approx(2 * norm.cdf(z), rel=1e-3)

@@ -71,6 +71,19 @@ def test_dosages_in_steps_equal_the_dense_product(tmp_path, monkeypatch, people,
         np.testing.assert_allclose(found, dense[:, rows], atol=5e-6)
 
 
+@pytest.mark.parametrize("people", [31, 1024, 1025, 2100])
+@pytest.mark.parametrize("missing", [0, 0.02, 0.6])
+def test_hard_calls_give_exact_r2_at_the_largest_sums(people, missing):
+    """Half of the people have two copies at nearly every SNP, in several blocks and strips."""
+    rng = np.random.default_rng(people)
+    g = np.tile(2.0 * (np.arange(people) < people // 2), (300, 1))
+    g[100:] = rng.binomial(2, rng.uniform(0.1, 0.9, (200, 1)), (200, people))
+    g[:, :2], g[:, 2:][rng.random((300, people - 2)) < missing] = (2, 0), np.nan
+    (found,) = r2.r2_matrices(Genotypes.from_array(g.T), slice(0, 300), [slice(3, 300)])
+    imputed = np.where(np.isnan(g), np.nanmean(g, 1, keepdims=True), g)
+    np.testing.assert_allclose(found, np.corrcoef(imputed[3:]) ** 2, atol=1e-7)
+
+
 def test_a_short_chromosome_makes_tasks_of_equal_work():
     hi = np.minimum(np.arange(4550) + 2275, 4550)
     first, second = (

@@ -97,11 +97,16 @@ class TermSums:
         return fields
 
     def heritability(
-        self, parts: Estimate, liability: float | None, noise: Estimate | None = None
+        self,
+        parts: Estimate,
+        liability: float | None,
+        noise: Estimate | None = None,
+        least: Estimate | None = None,
     ) -> dict[str, Any]:
         """The fields of a `GrmFit` that follow from each term's part of the variance.
 
-        `noise` has the same values, with only their Monte Carlo error.
+        `noise` has the same values, with only their Monte Carlo error. `least` has them with the
+        least covariance that a null hypothesis allows, and no P value is lower than by that.
         """
         tau, k = parts * (1 / self.weights), len(self.terms)
         found = partition(self.sets.totals(tau), self.sets)
@@ -117,6 +122,9 @@ class TermSums:
             fields["h2_mc_se"] = errors.h2.fields("h2")["h2_se"]
             pairs = zip(components, errors.components, strict=True)
             components = [replace(own, h2_mc_se=error.h2_se) for own, error in pairs]
+        if least is not None:
+            bounds = partition(self.sets.totals(least * (1 / self.weights)), self.sets)
+            components = list(map(_no_lower_p, components, bounds.components))
         groups = {"components": tuple(components[:k]), "sums": tuple(components[k:])}
         return fields | groups | {"estimate": tau}
 
@@ -138,6 +146,17 @@ class TermSums:
         ):  # no error but rounding
             fields |= {"share_se": own.share and 0.0, "enrichment_se": own.enrichment and 0.0}
         return GrmComponent(**vars(own) | fields)
+
+
+def _no_lower_p(own: GrmComponent, bound: Component) -> GrmComponent:
+    def higher(p: float | None, least: float | None) -> float | None:
+        return None if p is None else max(p, least or 0)
+
+    tau_p, enrichment_p = (
+        higher(own.tau_p, bound.tau_p),
+        higher(own.enrichment_p, bound.enrichment_p),
+    )
+    return replace(own, tau_p=tau_p, enrichment_p=enrichment_p)
 
 
 def _covered(term: Term) -> float:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from herit.data.arrays import Vector
+from herit.data.arrays import Matrix, Vector
 from herit.data.estimate import Estimate, number
 from herit.data.grm_fits import Effect, GrmFit, RemlFit
 from herit.data.phenotypes import Phenotypes, Sample, Trait
@@ -67,11 +67,11 @@ def _fit(
         return failure_fields(maximum, can_constrain=not options.constrain)
     point, error = maximum.point, maximum.error
     variances = Estimate(point.theta, sampling=inverse_information(point.average))
-    if error is None:
-        fields = variance_fields(variances, sample, at, grms)
-    else:
+    noise, least = None, _least_error(point.theta, solver.overlaps)
+    if error is not None:
         noise = variance_shares(Estimate(point.theta, sampling=error.covariance))
-        fields = variance_fields(variances.plus_error(error.covariance), sample, at, grms, noise)
+        variances = variances.plus_error(error.covariance)
+    fields = variance_fields(variances, sample, at, grms, noise, least)
     logl = point.logl + logl_offset(sample, at)
     notes = estimates.cautions(fields["h2"], fields["h2_se"]) + _binary_notes(sample, at)
     if options.constrain and not point.theta.all():
@@ -96,6 +96,17 @@ def _fit(
     }
 
 
+def _least_error(theta: Vector, overlaps: Matrix) -> Estimate:
+    """The shares, with the covariance that they would have if `V` were the residual alone.
+
+    Unless a true variance is negative, none is less than that. A negative estimate can have a far
+    lower SE, as it takes `V` towards singular, and a test by that SE would be much too bold.
+    """
+    residual = np.clip(theta[-1], 0, theta.sum())
+    sampling = residual**2 * inverse_information(overlaps / 2)
+    return variance_shares(Estimate(theta, sampling=sampling))
+
+
 def failure_fields(maximum: Maximum, can_constrain: bool) -> dict[str, Any]:
     """Why a search gave no estimate, and what to try."""
     assert maximum.failure is not None
@@ -109,11 +120,16 @@ def failure_fields(maximum: Maximum, can_constrain: bool) -> dict[str, Any]:
 
 
 def variance_fields(
-    variances: Estimate, sample: Sample, at: int, grms: Grms, noise: Estimate | None = None
+    variances: Estimate,
+    sample: Sample,
+    at: int,
+    grms: Grms,
+    noise: Estimate | None = None,
+    least: Estimate | None = None,
 ) -> dict[str, Any]:
     """The fields of a `RemlFit` that follow from the variances of a standardised trait."""
     liability = estimates.to_liability(sample.traits[at], sample.y[:, at])
-    fields = grms.sums.heritability(variance_shares(variances), liability, noise)
+    fields = grms.sums.heritability(variance_shares(variances), liability, noise, least)
     units = float(sample.scales[at]) * float(sample.scales[at])
     fields["components"] = tuple(
         replace(component, **scaled("variance", variances[term], units))

@@ -3,8 +3,10 @@
 Numba is slow to import, so other packages import a module of kernels where they first need it.
 """
 
+import zlib
 from collections.abc import Callable
 from logging import getLogger
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -17,11 +19,24 @@ ALWAYS = (
     "Compiling for this processor. That takes a few seconds in every run, until NUMBA_CACHE_DIR "
     "names a folder that you can write to"
 )
+SOURCES = (
+    *sorted(Path(__file__).parent.glob("*.py")),
+    *(
+        Path(__file__).parents[1] / "data" / f"{own}.py"
+        for own in ("gamma", "ldsc_weight", "packed")
+    ),
+)
+DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in SOURCES))
 _notices: dict[object, str] = {}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a serial function that releases the GIL, so that a `Run` can give it threads."""
+    """Compile a serial function that releases the GIL, so that a `Run` can give it threads.
+
+    Numba renews its cache only if a kernel's own file changes, so after an upgrade it could keep
+    old code from the files that a kernel uses. It files the code by name, so that covers them all.
+    """
+    function.__qualname__ += f"_{DIGEST:08x}"
     try:
         compiled, notice = numba.njit(cache=True, **OPTIONS)(function), ONCE
     except RuntimeError:  # no folder that Numba may cache in is writable

@@ -44,16 +44,47 @@ def popcount(_context: Any, _word: Any) -> Any:
 
 
 @kernel
-def _blocks(bits: Words) -> tuple[int, int]:
-    """The count of blocks, and the words in each."""
-    count = -(-bits.shape[1] // WORDS_PER_BLOCK)
-    return count, -(-bits.shape[1] // count)
+def minor_alleles(words: Words, n: int) -> tuple[Words, Words, Index]:
+    """From packed calls, the bits of the minor allele's count `g`, and of `m`, which marks missing.
+
+    `g` takes the place of `words`, and `m` has no rows if no call is missing. With them come each
+    SNP's sums of `g`, `g^2` and `m`, and 1 where the minor allele is allele 2.
+    """
+    sums, m = np.empty((4, len(words)), np.int64), words[:0].copy()
+    for j in range(len(words)):
+        own, ones, none, missing = words[j], 0, 0, 0
+        for w in range(uint64(len(own))):
+            low, high = own[w] & LOW_BITS, (own[w] >> ONE) & LOW_BITS
+            ones += popcount(high & ~low)
+            none += popcount(high & low)
+            missing += popcount(low & ~high)
+        both = n - ones - none - missing
+        twos, flip = min(both, none), LOW_BITS * uint64(both <= none)
+        sums[0, j], sums[1, j], sums[2, j] = ones + 2 * twos, ones + 4 * twos, missing
+        sums[3, j] = both > none
+        if missing and not len(m):
+            m = np.zeros(words.shape, np.uint64)
+        for w in range(uint64(len(own) if missing else 0)):
+            m[j, w] = own[w] & ~(own[w] >> ONE) & LOW_BITS
+        for w in range(uint64(len(own))):
+            low, high = own[w] & LOW_BITS, (own[w] >> ONE) & LOW_BITS
+            homozygous = (low ^ flip) & (high ^ flip)
+            own[w] = (high & ~low) | homozygous | (homozygous << ONE)
+        own[-1] &= ~uint64(0) >> uint64(2 * (-n % 32))
+    return words, m, sums
+
+
+@kernel
+def people_blocks(words: int) -> tuple[int, int]:
+    """The count of blocks for so many words of people, and the words in each."""
+    count = -(-words // WORDS_PER_BLOCK)
+    return count, -(-words // count)
 
 
 @kernel
 def in_strips(bits: Words, snps: Index) -> Bytes:
     """The strips of some SNPs. The last SNP fills up the last strip."""
-    blocks, depth = _blocks(bits)
+    blocks, depth = people_blocks(bits.shape[1])
     shape = -(-len(snps) // STRIP), blocks, 1 + 32 * depth, LANES
     size = shape[0] * shape[1] * shape[2] * LANES
     strips = aligned(np.empty(size + LANES, np.uint32))[:size].reshape(shape)
@@ -79,7 +110,7 @@ def in_strips(bits: Words, snps: Index) -> Bytes:
 @kernel
 def carriers(bits: Words, snps: Index) -> Carriers:
     """The person of each set bit. The first person fills up each list to whole groups."""
-    (blocks, depth), as_bytes, size = _blocks(bits), bits.view(np.uint8), 0
+    (blocks, depth), as_bytes, size = people_blocks(bits.shape[1]), bits.view(np.uint8), 0
     for j in snps:
         for w in range(uint64(bits.shape[1])):
             size += popcount(bits[j, w])

@@ -8,6 +8,7 @@ LLVM fits it to whatever vector instructions the processor has, and keeps sums i
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
@@ -131,6 +132,12 @@ def transpose(source: Matrix, target: Matrix) -> None:
 def aligned(spare: Matrix) -> Matrix:
     """A flat array without its first few values, so that it starts on a cache line."""
     return spare[-int(spare.ctypes.data // spare.itemsize) % LANES :]
+
+
+@kernel
+def zero_rows(rows: int, like: Matrix) -> Matrix:
+    """Rows of `LANES` zeros in the precision of an array, each at the start of a cache line."""
+    return aligned(np.zeros((rows + 1) * LANES, like.dtype))[: rows * LANES].reshape(rows, LANES)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:

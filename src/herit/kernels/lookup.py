@@ -21,7 +21,7 @@ from herit.data import packed
 from herit.data.arrays import Bytes, Index, Mask, Matrix, Vector, Words
 from herit.data.packed import LOW_BITS
 from herit.kernels import kernel
-from herit.kernels.lanes import LANES, aligned, load, store, zeros
+from herit.kernels.lanes import LANES, load, store, zero_rows, zeros
 from herit.run import spans
 
 TABLE_ROWS = 256 + 5  # the spare rows spread the eight tables over the sets of the cache
@@ -36,7 +36,7 @@ class PeopleColumns:
 
     def __init__(self, columns: Matrix) -> None:
         self.count = columns.shape[1]
-        self.chunks = _in_chunks(columns, 32 * -(-len(columns) // 32))
+        self.chunks = in_chunks(columns, 32 * -(-len(columns) // 32))
 
 
 def sum_over_people(
@@ -51,7 +51,7 @@ def sum_over_snps(
     words: Words, rows: Index, values: Matrix, missing: bool, columns: Matrix
 ) -> Matrix:
     """`sum_j values[j, code_ji] columns_j` in float32, with a row for each call of the words."""
-    chunks = _in_chunks(columns.astype(np.float32, copy=False), len(columns))
+    chunks = in_chunks(columns.astype(np.float32, copy=False), len(columns))
     sums = _sum_over_snps(words, words.shape[1], rows, values, missing, chunks)
     return sums[:, : columns.shape[1]]
 
@@ -78,7 +78,7 @@ class CodedRows:
             total[part] += sums[:stop, :count].T
 
 
-def _in_chunks(columns: Matrix, rows: int) -> Matrix:
+def in_chunks(columns: Matrix, rows: int) -> Matrix:
     """The layout of the compiled functions, padded with 0 to so many rows."""
     parts = spans(columns.shape[1], LANES)
     chunks = np.zeros((len(parts), rows, LANES), columns.dtype)
@@ -120,15 +120,9 @@ def _swap_bits(_typing: Any, words: Any, _one: Any, _other: Any, _shift: Any, _m
 
 
 @kernel
-def _table(rows: int, like: Matrix) -> Matrix:
-    """Zeros, with each row at the start of a cache line."""
-    return aligned(np.zeros((rows + 1) * LANES, like.dtype))[: rows * LANES].reshape(rows, LANES)
-
-
-@kernel
 def _tables(like: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     """Room for the first three arguments of `_fill_tables`."""
-    return _table(8 * TABLE_ROWS, like), _table(128, like), _table(32, like)
+    return zero_rows(8 * TABLE_ROWS, like), zero_rows(128, like), zero_rows(32, like)
 
 
 @kernel
@@ -165,7 +159,7 @@ def _sum_over_people(
     words: Words, rows: Index, flipped: Mask, values: Vector, missing: bool, columns: Matrix
 ) -> Matrix:
     m, width, chunks = len(rows), words.shape[1], len(columns)
-    sums, strip = _table(chunks * m, columns), np.empty((STRIP_WORDS, m + 8), np.uint64)
+    sums, strip = zero_rows(chunks * m, columns), np.empty((STRIP_WORDS, m + 8), np.uint64)
     tables, per_call, halves = _tables(columns)
     for first in range(0, width, STRIP_WORDS):
         count = min(STRIP_WORDS, width - first)
@@ -210,7 +204,10 @@ def _sum_over_snps(
 ) -> Matrix:
     m, chunks = len(rows), len(columns)
     out = np.empty((32 * width, chunks * LANES), columns.dtype)
-    sums, tile = _table(chunks * 32 * TILE_WORDS, columns), np.zeros((32, TILE_STRIDE), np.uint64)
+    sums, tile = (
+        zero_rows(chunks * 32 * TILE_WORDS, columns),
+        np.zeros((32, TILE_STRIDE), np.uint64),
+    )
     tables, per_call, halves = _tables(columns)
     for first in range(0, width, TILE_WORDS):
         count = min(TILE_WORDS, width - first)

@@ -13,47 +13,9 @@ import numpy as np
 from numba import uint64
 
 from herit.data.arrays import Bytes, Index, Matrix, Vector, Words
-from herit.data.packed import LOW_BITS
 from herit.kernels import kernel
-from herit.kernels.carriers import (
-    ONE,
-    STRIP,
-    Carriers,
-    carriers,
-    dot_products,
-    in_strips,
-    popcount,
-)
+from herit.kernels.carriers import STRIP, Carriers, carriers, dot_products, in_strips
 from herit.kernels.lanes import LANES, aligned, transpose
-
-
-@kernel
-def minor_alleles(words: Words, n: int) -> tuple[Words, Words, Index]:
-    """The bits of `g` and of `m` from packed calls, and each SNP's sums of `g`, `g^2` and `m`.
-
-    `g` takes the place of `words`. `m` has no rows if no call is missing.
-    """
-    sums, m = np.empty((3, len(words)), np.int64), words[:0].copy()
-    for j in range(len(words)):
-        own, ones, none, missing = words[j], 0, 0, 0
-        for w in range(uint64(len(own))):
-            low, high = own[w] & LOW_BITS, (own[w] >> ONE) & LOW_BITS
-            ones += popcount(high & ~low)
-            none += popcount(high & low)
-            missing += popcount(low & ~high)
-        both = n - ones - none - missing
-        twos, flip = min(both, none), LOW_BITS * uint64(both <= none)
-        sums[0, j], sums[1, j], sums[2, j] = ones + 2 * twos, ones + 4 * twos, missing
-        if missing and not len(m):
-            m = np.zeros(words.shape, np.uint64)
-        for w in range(uint64(len(own) if missing else 0)):
-            m[j, w] = own[w] & ~(own[w] >> ONE) & LOW_BITS
-        for w in range(uint64(len(own))):
-            low, high = own[w] & LOW_BITS, (own[w] >> ONE) & LOW_BITS
-            homozygous = (low ^ flip) & (high ^ flip)
-            own[w] = (high & ~low) | homozygous | (homozygous << ONE)
-        own[-1] &= ~uint64(0) >> uint64(2 * (-n % 32))
-    return words, m, sums
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from herit.data.arrays import Matrix
 from herit.kernels import kernel
-from herit.kernels.lanes import LANES, aligned, load, store, zeros
+from herit.kernels.lanes import LANES, load, store, zero_rows, zeros
 
 
 def lower_times(matrix: Matrix, rows: slice, columns: Matrix, mirrored: bool) -> Matrix:
@@ -20,15 +20,11 @@ def lower_times(matrix: Matrix, rows: slice, columns: Matrix, mirrored: bool) ->
     found = np.empty((rows.stop, columns.shape[1]), np.float32)
     for first in range(0, columns.shape[1], LANES):
         some = columns[: rows.stop, first : first + LANES]
-        x, total = (_padded(rows.stop) for _ in range(2))
+        x, total = (zero_rows(rows.stop, found) for _ in range(2))
         x[:, : some.shape[1]] = some
         _add_product(matrix, rows.start, rows.stop, x, total, mirrored)
         found[:, first : first + LANES] = total[:, : some.shape[1]]
     return found
-
-
-def _padded(rows: int) -> Matrix:
-    return aligned(np.zeros((rows + 1) * LANES, np.float32))[: rows * LANES].reshape(rows, LANES)
 
 
 @kernel

@@ -78,11 +78,11 @@ def _filler(genotypes: Genotypes, snps: slice) -> TileFiller:
 
 
 def _from_calls(genotypes: Genotypes, snps: slice) -> TileFiller:
-    from herit.kernels.carriers import carriers, in_strips
-    from herit.kernels.r2 import minor_alleles, r2_tile
+    from herit.kernels.carriers import carriers, in_strips, minor_alleles
+    from herit.kernels.r2 import r2_tile
 
     n = genotypes.n_people
-    g, m, (total, squares, missing) = minor_alleles(packed.as_words(genotypes.packed(snps)), n)
+    g, m, (total, squares, missing, _) = minor_alleles(packed.as_words(genotypes.packed(snps)), n)
     mean = total / np.maximum(n - missing, 1)
     strips, lacking = in_strips(g, np.arange(len(g))), carriers(m, np.arange(len(m)))
     return partial(r2_tile, g, m, strips, lacking, mean, _inverse(squares - mean * total), n)

@@ -20,6 +20,7 @@ from herit.individual.matrix_free.dosages import (
     bytes_per_snp,
     in_tiles,
 )
+from herit.individual.matrix_free.rare import RareCalls, bytes_per_call, entries_per_person
 from herit.run import Run, spans
 
 SNPS_PER_BLOCK, FEWEST_SNPS_PER_BLOCK = 4096, 1024  # with fewer, making the tables takes over
@@ -43,17 +44,21 @@ class LaidOut:
 
 @dataclass(frozen=True)
 class HardCalls:
-    """The SNPs `rows` of `words`. `freq`, and whether a SNP is `incomplete`, go with `rows`."""
+    """The SNPs `rows` of `words`. `freq`, `incomplete` and `rare` go with `rows`."""
 
     words: Words
     rows: Index
     freq: Vector
     incomplete: Mask
     coding: CodingRule = additive
+    rare: RareCalls | None = None
 
-    def select(self, rows: Index) -> "HardCalls":
+    def select(self, rows: Index | Mask) -> "HardCalls":
         own = self.rows[rows], self.freq[rows], self.incomplete[rows]
-        return HardCalls(self.words, *own, self.coding)
+        return HardCalls(self.words, *own, self.coding, self.rare and self.rare.select(rows))
+
+    def _common(self, rare: RareCalls) -> "HardCalls":
+        return replace(self, rare=None).select(~rare.listed)
 
     def scores(self, columns: LaidOut) -> Matrix:
         """`X columns`. Counting the minor allele keeps rare SNPs' sums small, and so precise."""
@@ -63,6 +68,11 @@ class HardCalls:
             rows, flipped = self.rows[some], coding.flipped[some]
             return sum_over_people(self.words, rows, flipped, values, missing, columns.values)
 
+        if self.rare is not None:
+            scores = np.empty((len(self.rows), len(columns.totals)))
+            scores[self.rare.listed] = self.rare.scores(columns)
+            scores[~self.rare.listed] = self._common(self.rare).scores(columns)
+            return scores
         coding, missing = self.coding(self.freq), bool(self.incomplete.any())
         scores = -coding.mean[:, None] * columns.totals
         if missing:
@@ -83,6 +93,11 @@ class HardCalls:
         """`X' effects`, with each call of `X` to a power. A missing one stays 0."""
         from herit.kernels.lookup import sum_over_snps
 
+        if self.rare is not None and power == 1:
+            listed = self.rare.listed
+            sums = np.ascontiguousarray(self._common(self.rare).combined(effects[~listed]))
+            self.rare.add_combined(effects[listed], sums)
+            return sums
         counts = np.tile(packed.COUNTS.astype(np.float64), (len(self.rows), 1))
         values = (self.coding(self.freq).centred(counts) ** power * CALLED).astype(np.float32)
         return sum_over_snps(self.words, self.rows, values, bool(self.incomplete.any()), effects)
@@ -96,12 +111,14 @@ class Stretch:
     """The SNPs of one task. Where `held` is not `None`, blocks stay in it once they are read.
 
     With `excluded_samples`, rows hold people whose missing calls `genotypes` does not count.
+    `rare` marks the SNPs whose carriers are listed too.
     """
 
     genotypes: Genotypes
     excluded_samples: bool
     held: dict[int, Block] | None
     coding: CodingRule
+    rare: Mask
 
     def blocks(self) -> Iterator[slice]:
         return iter(spans(self.genotypes.n_snps, block_size(self.genotypes)))
@@ -122,7 +139,9 @@ class Stretch:
         incomplete = genotypes.snps["missing"].to_numpy()[snps] > 0
         if self.excluded_samples:
             incomplete = packed.has_missing(words)
-        return HardCalls(words, np.arange(len(snps)), genotypes.freq[snps], incomplete, self.coding)
+        freq, rare = genotypes.freq[snps], self.rare[snps]
+        lists = RareCalls.of(words, genotypes.n_people, freq, rare) if rare.any() else None
+        return HardCalls(words, np.arange(len(snps)), freq, incomplete, self.coding, lists)
 
 
 def block_size(genotypes: Genotypes) -> int:
@@ -134,7 +153,7 @@ def block_size(genotypes: Genotypes) -> int:
 
 def pass_bytes(genotypes: Genotypes, n: int, width: int, threads: int, batches: int = 1) -> float:
     """The memory of a pass with so many columns: each thread's block, and the sums that wait."""
-    per_call = 0.75 if genotypes.hard_calls else 2 * MOST_BYTES_PER_CALL  # with its copies
+    per_call = 1.25 if genotypes.hard_calls else 2 * MOST_BYTES_PER_CALL  # with its copies
     block = per_call * n * min(block_size(genotypes), genotypes.n_snps)
     further = (batches - 1) * width * (4 * n + 16 * threads * block_size(genotypes))
     return threads * (block + 16 * n * width) + 40 * n * width + further
@@ -173,14 +192,20 @@ class Calls:
             self.places, self.rows = kept, int(kept.max()) + 1
             read = replace(read, kept_people=None, people=pl.select(pl.repeat(None, self.rows)))
         self.snp_bytes: float = packed.row_bytes(self.rows)
+        rare = np.zeros(genotypes.n_snps, bool)
         if not genotypes.hard_calls:
             self.snp_bytes = bytes_per_snp(genotypes, coding, room)
+        elif coding is additive:
+            rare = np.isfinite(entries := entries_per_person(genotypes))
+            self.snp_bytes += self.rows * bytes_per_call(entries)
         self.held = self.snp_bytes * genotypes.n_snps <= room
         size = max(SNPS_PER_BLOCK, -(-genotypes.n_snps // MOST_STRETCHES))
         self.spans = spans(genotypes.n_snps, size)
         excluded_samples = kept is not None
         self.stretches = [
-            Stretch(read.select(snps), excluded_samples, {} if self.held else None, coding)
+            Stretch(
+                read.select(snps), excluded_samples, {} if self.held else None, coding, rare[snps]
+            )
             for snps in self.spans
         ]
 

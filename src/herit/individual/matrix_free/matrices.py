@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from herit.data.arrays import Matrix, Vector
+from herit.data.grm import times_by_rows
 from herit.run import Run, spans
 
 VALUES_PER_TASK, MOST_TASKS = 2**23, 32
@@ -79,6 +80,5 @@ class BlasProducts(MatrixProducts):
     """The same by BLAS, for jobs with too few products to repay the loading of a kernel."""
 
     def _product(self, matrix: Matrix, columns: Matrix, mirrored: bool) -> Matrix:
-        single = columns.astype(np.float32)
-        parts = self.run.map(lambda rows: matrix[rows] @ single, spans(self.n, PANEL_ROWS))
-        return np.vstack(list(parts), dtype=np.float64) / (1 if mirrored else 2)
+        product = times_by_rows(matrix, columns.astype(np.float32), self.run, PANEL_ROWS)
+        return product / (1 if mirrored else 2)

@@ -23,6 +23,7 @@ from herit.individual.likelihood import (
     Adjustment,
     Failure,
     Maximum,
+    MonteCarlo,
     Quadratic,
     RemlPoint,
     ascend,
@@ -51,7 +52,8 @@ SHARED_WIDTH = 8  # probes in a run, where other searches fill the pass
 LEAST_RESIDUAL = 0.2  # at the start, where a smaller one would only slow the solves
 # The information has the square of this as its error. Among many traits, its solves cost the most.
 INFORMATION_TOLERANCE, SHARED_INFORMATION_TOLERANCE = 0.02, 0.07
-LITTLE_CHANGE = 0.05  # in the lengths of the terms, within which the last information can steer
+STEERING_TOLERANCE = 0.3  # of an information that only chooses the steps
+LITTLE_CHANGE = 0.2  # in the lengths of the terms, within which the last information can steer
 LAST_GAIN = 0.02  # a step of 0.2 SE, whose own error is a small part of that
 ROUNDING = 2.0  # about the noise in the change of logl over a step
 MOST_EVALUATIONS, MOST_ANCHORS = 40, 5
@@ -156,9 +158,11 @@ class Sampled:
         self.latest: tuple[RemlPoint, Forms]
         self._null: RemlPoint | None = None
         self._anchored: RemlPoint | None = None
+        self._noise: tuple[Matrix, float, int]  # what `monte_carlo` needs of the probes
+        self._met_edge = False
         # The last information that was solved for, over the lengths of its terms, and those.
         self._known: tuple[Matrix, Vector] | None = None
-        # What solves for the information of the latest point, if that only has the last.
+        # What solves for the information of the latest point, if that only has a rough one.
         self._postponed: Callable[[], Matrix | None] | None = None
 
     def maximise(self, free: Mask, constrain: bool) -> Maximum:
@@ -177,18 +181,25 @@ class Sampled:
         if maximum.failure is None and self._postponed is not None:
             if (average := self._postponed()) is None:
                 raise OutOfReach(Failure.SLOW)
-            maximum = replace(maximum, point=replace(maximum.point, average=average))
+            point = replace(maximum.point, average=average)
+            maximum = replace(maximum, point=point, error=self._error(point, free))
         return maximum
 
     def _finish(self, theta: Vector, free: Mask, constrain: bool) -> Maximum:
-        """The maximum near `theta`, with all the probes."""
+        """The maximum near `theta`, with all the probes.
+
+        Beside a singular `V` that can take a thousand, and there may be no maximum. So a search
+        that has met one goes on with the fewest, until it has found a maximum.
+        """
         self.at(theta)  # if that is no valid point, `latest` is still near
         for _ in range(MOST_ANCHORS):
-            anchor = self._anchor(free)
+            anchor, enough = self._anchor(free)
             self._anchored = anchor.point
             with suppress(LeftAnchor):
                 maximum = ascend(self, anchor.point, free, constrain, self.traits)
-                return replace(maximum, error=anchor.error)
+                if enough or maximum.failure is not None:
+                    return replace(maximum, error=anchor.error)
+                self._met_edge = False
         raise OutOfReach(Failure.SLOW)
 
     def null(self) -> RemlPoint:
@@ -211,6 +222,7 @@ class Sampled:
             raise OutOfReach(Failure.EDGE)
         starts, weights = np.column_stack([self.y, self.solver.few]), self.mixing @ theta
         if (run := self._run(weights, starts, trait_tolerance(len(self.y)))) is None:
+            self._met_edge = True
             return None
         py = run.applied(lambda nodes: 1 / (nodes + weights[-1]))[:, 0]
         forms = self._forms(weights, run, 0, self.solver.few)
@@ -236,8 +248,8 @@ class Sampled:
                 raise LeftAnchor
         return point
 
-    def _anchor(self, free: Mask) -> Maximum:
-        """The latest point, with as many probes as it takes."""
+    def _anchor(self, free: Mask) -> tuple[Maximum, bool]:
+        """The latest point with many probes, and whether they are as many as it takes."""
         (point, few), n = self.latest, len(self.y)
         theta, weights, forms = point.theta, self.mixing @ point.theta, few
         draws = self.solver.draws
@@ -253,9 +265,11 @@ class Sampled:
             # The noise of `log|V|` should depend on `V` alone.
             logs = ControlVariates.of(forms.controls @ weights[:-1, None])
             traces, covariance = forms.mean_traces(weights, self.mixing)
-            noise = covariance, logs.covariance(forms.logs[:, None]).item()
-            error = monte_carlo(point, free, *noise, len(forms.logs), self.traits)
+            self._noise = covariance, logs.covariance(forms.logs[:, None]).item(), len(forms.logs)
+            error = self._error(point, free)
             more = more_probes(error.probes + 1, error.share, draws.batch)
+            if self._met_edge:
+                break
         slope = (few.traces.mean(0) - traces) / 2
         added = float(few.logs.mean() - logs.weights @ forms.logs) / 2
         point = replace(
@@ -266,7 +280,10 @@ class Sampled:
         )
         self.level, self.slope = added - float(slope @ theta), slope
         self.latest = point, few
-        return Maximum(point, 0, error=error)
+        return Maximum(point, 0, error=error), not more
+
+    def _error(self, point: RemlPoint, free: Mask) -> MonteCarlo:
+        return monte_carlo(point, free, *self._noise, self.traits)
 
     def _terms(self, vector: Vector) -> Matrix:
         return np.column_stack([self.grms.each_times(vector), vector]) @ self.mixing
@@ -302,21 +319,24 @@ class Sampled:
         return (np.hstack(found) + np.hstack(found).T) / 2
 
     def _steering(self, weights: Vector, py: Vector, terms: Matrix) -> Matrix | None:
-        """The information, or the last one rescaled where the terms have changed little."""
-        lengths, solve = (
-            np.linalg.norm(terms, axis=0),
-            partial(self._information, weights, py, terms),
-        )
+        """The information. Where passes are shared, a rough one serves until the search ends.
+
+        That is the last one rescaled, if the terms have changed little.
+        """
+        solve = partial(self._information, weights, py, terms)
+        if not self.solver.draws.shared:
+            return solve(INFORMATION_TOLERANCE)
+        self._postponed = partial(solve, SHARED_INFORMATION_TOLERANCE)
+        lengths = np.linalg.norm(terms, axis=0)
         if self._known and np.allclose(lengths, self._known[1], LITTLE_CHANGE):
-            self._postponed = solve
             return self._known[0] * np.outer(lengths, lengths)
-        if (average := solve()) is not None:
-            self._postponed = None
-            if self.solver.draws.shared and lengths.all():
-                self._known = average / np.outer(lengths, lengths), lengths
+        if (average := solve(STEERING_TOLERANCE)) is not None and lengths.all():
+            self._known = average / np.outer(lengths, lengths), lengths
         return average
 
-    def _information(self, weights: Vector, py: Vector, terms: Matrix) -> Matrix | None:
+    def _information(
+        self, weights: Vector, py: Vector, terms: Matrix, tolerance: float
+    ) -> Matrix | None:
         """`terms' P terms / 2`.
 
         The terms are nearly collinear, so the solves are for an orthonormal basis of them. They
@@ -325,8 +345,6 @@ class Sampled:
         length = np.linalg.norm(self.y)
         unit = self.y / length
         rest = np.linalg.svd(terms - np.outer(unit, unit @ terms), full_matrices=False)[0][:, :-1]
-        shared = self.solver.draws.shared
-        tolerance = SHARED_INFORMATION_TOLERANCE if shared else INFORMATION_TOLERANCE
         if (among := self._solved(weights, self.grms.project(rest), tolerance)) is None:
             return None
         basis = np.column_stack([unit, rest])
