@@ -23,6 +23,7 @@ from herit.run import Run, spans
 from herit.summary.regression import (
     VALUES_IN_CACHE,
     VALUES_PER_TASK,
+    WIDE,
     WIDTH_OF_OVERHEAD,
     WeightedRegression,
     block_groups,
@@ -32,7 +33,8 @@ from herit.summary.regression import (
     snps_in,
 )
 
-# With fewer SNPs than this, NumPy fits a model in less time than Numba takes to load.
+# With fewer SNPs than this, NumPy fits a model in less time than Numba takes to load. In a wide
+# model, each counts as the square of the columns over `WIDE`.
 FEWEST_SNPS_FOR_KERNELS = 100_000
 
 Curvature = Literal["observed", "expected"]
@@ -72,7 +74,7 @@ class Likelihood:
     @property
     def compiled(self) -> bool:
         """Whether kernels make the sums."""
-        return len(self.n) >= FEWEST_SNPS_FOR_KERNELS
+        return len(self.n) * max(self.size / WIDE, 1) ** 2 >= FEWEST_SNPS_FOR_KERNELS
 
     def _by_kernel(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
         columns = self.confounder, self.n, self.tagged

@@ -25,6 +25,7 @@ VALUES_PER_TASK = 2**22
 FEW_TERMS = 4
 # What a kernel does once at each SNP is counted as this many more values.
 WIDTH_OF_OVERHEAD = 12
+WIDE, FEWEST_WIDE_TASKS = 30, 4
 
 Found = TypeVar("Found")
 Terms = Callable[[slice], tuple[Matrix, Matrix]]
@@ -82,6 +83,8 @@ def by_kernel(
     """What a kernel gives for each group of the blocks, whose edges it takes."""
     edges = np.array([blocks[0].start, *(block.stop for block in blocks)])
     groups = block_groups(blocks, width + WIDTH_OF_OVERHEAD)
+    if width > WIDE and len(groups) < FEWEST_WIDE_TASKS:  # whose work grows as the width squared
+        groups = spans(len(blocks), -(-len(blocks) // FEWEST_WIDE_TASKS))
     return list(run.map(kernel, [edges[group.start : group.stop + 1] for group in groups]))
 
 
