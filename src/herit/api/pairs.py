@@ -57,7 +57,8 @@ def fit_pairs(
 
     with run.serial().blas():  # a block is too small for BLAS's own threads
         for span in spans(1 if only_first else len(names) - 1, tile_size):
-            tile, later = names[span], names[span.start + 1 :]
+            # The last traits have most pairs, so they start first, and the threads end together.
+            tile, later = names[span], names[: span.start : -1]
             saved = batch.values(f"pairs {model} {span}")
             work = partial(with_tile, tile, {name: traits[name] for name in tile}, saved)
             for done in replace(run, threads=threads).map(work, later):

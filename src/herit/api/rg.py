@@ -1,6 +1,7 @@
 """`herit.rg`: genetic correlations."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
@@ -39,6 +40,7 @@ from herit.io.gwas.matching import match_snps
 from herit.io.gwas.reader import SumStats
 from herit.io.output import output_path
 from herit.io.transaction import writes_files
+from herit.ld.windows import load_numba
 from herit.models.catalogue import Models
 from herit.results import Results, result_suffixes
 from herit.run import Run
@@ -117,7 +119,9 @@ def rg(
 
     fits, matrices = list[list[RgFit]](), None
     with batch.saving(out, source, families, reference.settings, alpha, building, own):
-        traits, fitted = _signed_traits(batch, reference, families, only_first, notes)
+        work = reference.snps.height * len(pairs_of(batch.names, only_first))
+        with run.meanwhile(load_numba) if work >= COMPILED_FROM else nullcontext():
+            traits, fitted = _signed_traits(batch, reference, families, only_first, notes)
         _check_first(batch, only_first)
         fitters = Fitters(batch, reference, SumHerOptions(), lambda name: traits[name].statistics)
         for design, model in [chosen_design(fitters, family) for family in families]:

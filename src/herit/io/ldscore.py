@@ -22,8 +22,9 @@ from herit.data.genotypes import Genotypes
 from herit.errors import InputError, counted, examples
 from herit.io.annot import allele_columns
 from herit.io.chromosomes import chromosome_files, chromosomes_on_disk
-from herit.io.output import atomic, output_path, together, write_frame, write_frames
+from herit.io.output import output_path, write_frame, write_frames
 from herit.io.table import FEW_ROWS, Field, open_table
+from herit.io.transaction import atomic, together
 from herit.run import Run
 from herit.settings.common import Location
 

@@ -10,8 +10,7 @@ import polars as pl
 from xopen import xopen
 
 from herit.data.fit import Row
-from herit.io.transaction import atomic as atomic
-from herit.io.transaction import together as together
+from herit.io.transaction import atomic
 from herit.settings.common import Location
 
 

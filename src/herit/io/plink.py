@@ -15,8 +15,9 @@ from herit.data.snps import snp_table
 from herit.errors import InputError
 from herit.io.fileset import Fileset, damaged, first_bytes
 from herit.io.lists import named_id_columns, read_ids, read_pedigree
-from herit.io.output import atomic, output_path, together, write_frame
+from herit.io.output import output_path, write_frame
 from herit.io.table import Field, Table, is_number, open_table
+from herit.io.transaction import atomic, together
 from herit.settings.common import Location
 
 MAGIC = b"\x6c\x1b\x01"

@@ -1,6 +1,7 @@
 """Exact windows: which SNPs are near each SNP."""
 
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
 
@@ -25,6 +26,9 @@ class Neighbours:
 
 def load_numba() -> None:
     """The first kernel of a process takes a while to load, which is best spent reading files."""
+    # Numba imports parts of these first, which can deadlock with another thread's import of them.
+    for package in ("numpy.random", "scipy.linalg"):
+        import_module(package)
     from herit.kernels.windows import window_ends
 
     window_ends(np.zeros(0), 0.0, np.zeros(0, np.int64))
