@@ -144,10 +144,11 @@ def tagging(
             needs, remarks = {need for model in chosen for need in model.needs}, saved.notes
             plan, header = planned(facts.with_costly_facts(needs, saved.value))
             done = finished_chromosomes(saved.result, header, remarks)
-            written = [write_tagging(folder, header, plan.chromosomes(run, done), saved.result)]
+            chromosomes, snps = plan.chromosomes(run, done), dict[int, pl.DataFrame]()
+            written = [write_tagging(folder, header, chromosomes, saved.result, snps)]
             supersede(lambda: unchanged_files(out, recorded_exports(folder)))
             publish()
-        made = read_tagging(folder, run=run)
+        made = read_tagging(folder, run=run, written=snps)
         for name, ending in exports.items():
             design = made.families[name].designs[0]
             written.append(write_ldak_tagging(output_path(out, ending), made, design))

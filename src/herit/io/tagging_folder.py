@@ -61,16 +61,20 @@ def write_tagging(
     header: TaggingHeader,
     chromosomes: Iterable[TaggedChromosome],
     saved: Path | None = None,
+    written: dict[int, pl.DataFrame] | None = None,
 ) -> Path:
     """Write each chromosome as it arrives. The folder gets its name once it is whole.
 
     With `saved`, chromosomes gather in that folder, where they outlast a run that is stopped.
+    `written` gains each one's `snps`, so that `read_tagging` need not read them back.
     """
     check_replaceable(folder)
     with atomic(folder) as draft:
         (gathered := saved or draft).mkdir(exist_ok=True)
         for each in chromosomes:
             _write_chromosome(gathered, header, each)
+            if written is not None:
+                written[each.chrom] = each.snps.select(SNP_COLUMNS)
             del each  # or two chromosomes would be in memory while the next is computed
         receipts = {c: json.loads(path.read_bytes()) for c, path in _receipts(gathered).items()}
         manifest = {
@@ -145,7 +149,12 @@ def check_replaceable(folder: Path) -> None:
         )
 
 
-def read_tagging(folder: Path, chromosomes: Sequence[int] = (), run: Run = SERIAL) -> Tagging:
+def read_tagging(
+    folder: Path,
+    chromosomes: Sequence[int] = (),
+    run: Run = SERIAL,
+    written: Mapping[int, pl.DataFrame] | None = None,
+) -> Tagging:
     """Open a tagging folder, or some of its chromosomes. `T` stays on disk until it is needed."""
     reading(folder, folder / MANIFEST)
     with _undamaged(folder / MANIFEST):
@@ -180,8 +189,8 @@ def read_tagging(folder: Path, chromosomes: Sequence[int] = (), run: Run = SERIA
     sums = manifest.get("checksums", {})
 
     def read(chrom: int) -> TaggedChromosome:
-        code = stored[chrom]
-        own = _read_chromosome(folder, header, code, counts[code], sums.get(str(code)))
+        code, snps = stored[chrom], (written or {}).get(chrom)
+        own = _read_chromosome(folder, header, code, counts[code], sums.get(str(code)), snps)
         column = pl.lit(int(chrom), own.snps["chrom"].dtype)
         return replace(own, chrom=chrom, snps=own.snps.with_columns(chrom=column))
 
@@ -237,10 +246,16 @@ def _write_chromosome(folder: Path, header: TaggingHeader, each: TaggedChromosom
 
 
 def _read_chromosome(
-    folder: Path, header: TaggingHeader, chrom: int, count: int, own: Sequence[str] | None
+    folder: Path,
+    header: TaggingHeader,
+    chrom: int,
+    count: int,
+    own: Sequence[str] | None,
+    snps: pl.DataFrame | None,
 ) -> TaggedChromosome:
     part, of_sums = _parts(folder, chrom, header, own)
-    snps = part.columns([name for name in SNP_COLUMNS if own or name != "freq"])
+    if snps is None:
+        snps = part.columns([name for name in SNP_COLUMNS if own or name != "freq"])
     if not own:  # format 1
         snps = snps.with_columns(freq=pl.lit(None, pl.Float64)).select(SNP_COLUMNS)
     frame, scatter = of_sums.columns([*SUM_COLUMNS, *header.keys]), None

@@ -20,17 +20,17 @@ TileFiller = Callable[[Index, Index, Index, float, Matrix], None]
 Correlations = Callable[[Index, Index, Index], Matrix]
 
 
-def stretches(chromosome: slice, hi: Index) -> list[slice]:
+def stretches(chromosome: slice, hi: Index, small: bool = False) -> list[slice]:
     """Runs of a chromosome's SNPs that make one task each. `hi` ends each SNP's window.
 
     So that a short one serves several threads too, it is first cut into a few parts with equally
-    many pairs.
+    many pairs. Where each SNP's data is `small`, tasks are twice as long.
     """
     pairs = np.cumsum(hi[chromosome] - np.arange(chromosome.start, chromosome.stop))
     parts = min(MOST_PARTS, max(1, len(pairs) // FEWEST_SNPS_PER_PART))
     cuts = chromosome.start + np.searchsorted(pairs, pairs[-1] * np.arange(1, parts) / parts)
     ends = pairwise([chromosome.start, *cuts.tolist(), chromosome.stop])
-    return [span for part in ends for span in spans(slice(*part), SNPS_PER_TASK)]
+    return [span for part in ends for span in spans(slice(*part), SNPS_PER_TASK * (1 + small))]
 
 
 def r2_tiles(

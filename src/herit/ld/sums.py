@@ -17,6 +17,8 @@ from herit.run import Run
 # With more columns than these two allow, finding each r2 twice costs less than adding it twice.
 FEW_COLUMNS, PEOPLE_PER_COLUMN = 24, 16
 SPARSE = 0.35  # the share of nonzeros up to which a column is multiplied entry by entry
+FEWEST_DENSE = 5  # with fewer other columns, BLAS would spend its time copying the tile
+FEW_BYTES = 2048  # of a SNP's calls, columns and sums
 
 ColumnSource = Callable[[slice], Matrix]
 """Gives `a` for a run of SNPs, as float32, columns by SNPs."""
@@ -51,7 +53,7 @@ def r2_sums_by_chromosome(
     for chrom, snps in genotypes.chromosomes():
         own = _rows_in(rows, snps)
         once = own.stop - own.start == snps.stop - snps.start and not cheap_r2
-        for stretch in stretches(snps, near.hi):
+        for stretch in stretches(snps, near.hi, genotypes.n_people + 8 * count < FEW_BYTES):
             tasks.append((stretch, once))
             chromosomes.append((chrom, own))
     work = partial(_stretch_sums, genotypes.portable(), near, columns, rows)
@@ -104,12 +106,15 @@ def _whole_windows(
     a = np.ascontiguousarray(columns(slice(int(lo[0]), int(hi[-1]))))
     sparse, *entries = nonzeros(a, int(SPARSE * a.shape[1]))
     sparse &= sparse.sum() > FEW_COLUMNS
+    if sparse.any() and 0 < np.count_nonzero(~sparse) < FEWEST_DENSE:
+        sparse, *entries = nonzeros(a, a.shape[1])
     dense, sums = a[~sparse], np.empty((len(a), len(rows)), np.float32)
     for part, snps, r2 in r2_tiles(genotypes, rows, lo, hi, unbiased=True):
         others = _shifted(snps, lo[0])
         if sparse.any():
             sparse_products(*entries, others.start, r2, sums, part.start)
-        sums[~sparse, part] = dense[:, others] @ r2.T
+        if len(dense):
+            sums[~sparse, part] = dense[:, others] @ r2.T
     return sums
 
 

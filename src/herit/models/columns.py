@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from herit.data.arrays import Index, Mask, Matrix, Vector
+from herit.data.arrays import Index, Matrix, Vector
 from herit.data.design import Design, Factor, Product, product_key
 from herit.run import spans
 
@@ -37,10 +37,8 @@ class ModelColumns:
         names = dict.fromkeys(["maf", *(factor.fact for p in products for factor in p)])
         return cls(pl.DataFrame({name: fact(name) for name in names}), terms, categories)
 
-    def select(self, snps: slice | Index | Mask) -> "ModelColumns":
+    def select(self, snps: slice | Index) -> "ModelColumns":
         """The same columns for some of the SNPs."""
-        if not isinstance(snps, slice) and snps.dtype == bool:
-            return replace(self, facts=self.facts.filter(snps))
         return replace(self, facts=self.facts[snps])
 
     def combined(self, design: Design, tau: Iterable[float]) -> Vector:

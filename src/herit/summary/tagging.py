@@ -219,14 +219,15 @@ def _quintiles(
 
 def _sums(columns: ModelColumns, counts_for_h2: Mask, snps: slice) -> list[CategorySums]:
     """The sums over a block's heritability SNPs, and over all of it."""
+    a, member = columns.select(snps).values_and_memberships()
+    outside = np.flatnonzero(~counts_for_h2[snps])
+    others = _by_category(a.take(outside, 1), member.take(outside, 1))
+    member *= counts_for_h2[snps].astype(np.float32)
+    h2 = _by_category(a, member)
+    a -= (h2.totals[0] / max(h2.counts[0], 1)).astype(np.float32)[:, None]
+    a *= member[0]
+    return [replace(h2, scatter=np.vecdot(a, a).astype(float)), h2 + others]
 
-    def of(chosen: Mask) -> CategorySums:
-        own = block if chosen.all() else block.select(chosen)
-        a, member = own.values_and_memberships()
-        totals = (member @ a.T).astype(float)
-        a -= (totals[0] / max(a.shape[1], 1)).astype(np.float32)[:, None]
-        return CategorySums(member.sum(1).astype(float), totals, np.vecdot(a, a).astype(float))
 
-    block, inside = columns.select(snps), counts_for_h2[snps]
-    h2 = of(inside)
-    return [h2, replace(h2 if inside.all() else h2 + of(~inside), scatter=None)]
+def _by_category(a: Matrix, member: Matrix) -> CategorySums:
+    return CategorySums(member.sum(1).astype(float), (member @ a.T).astype(float))
