@@ -18,6 +18,7 @@ from herit.run import Run
 
 TOLERANCE = 1e-5  # of |Av - lambda v|, relative to lambda
 SPARE_VECTORS = 14  # a block wider than what is wanted converges in fewer passes
+PEOPLE_PER_VECTOR = 250  # from here, passes over hard calls take less time than their GRM
 BLOCKS_KEPT = 12
 MOST_PASSES = 300
 ENTRIES_PER_TASK = 2**20
@@ -44,7 +45,10 @@ def principal_components(
 ) -> tuple[Components, list[str]]:
     """The leading components, from the GRM or without one as `solver` says, and notes."""
     n = genotypes.n_people
-    if solver == "matrix-free" or (solver == "auto" and not grm_is_small(n, run)):
+    # Without missing calls, passes give the components of the same GRM.
+    complete = genotypes.hard_calls and not genotypes.snps["missing"].sum()
+    quicker = complete and n >= PEOPLE_PER_VECTOR * (count + SPARE_VECTORS)
+    if solver == "matrix-free" or (solver == "auto" and (quicker or not grm_is_small(n, run))):
         with run.serial().blas():
             batches = find_batches(genotypes, gcta_columns(genotypes), np.arange(n))
         if batches.accurate or solver != "auto" or not grm_fits(n, run):

@@ -11,10 +11,11 @@ from numba import uint16, uint32, uint64
 
 from herit.data.arrays import Index, Matrix, Vector
 from herit.kernels import kernel
-from herit.kernels.lanes import LANES, aligned, load, pair_products, total, zeros
+from herit.kernels.lanes import AVX_512, LANES, aligned, load, pair_products, total, zeros
 
 PAIRS_IN_CACHE = 1024
 BITS_PER_ALLELE = 9  # with more, the sum over `PAIRS_IN_CACHE` could overflow
+ROWS_AT_ONCE = 4 if AVX_512 else 1  # whose sums with four others fit in the registers
 
 
 @kernel
@@ -57,8 +58,8 @@ def correlations(
     for start in range(0, width, PAIRS_IN_CACHE):
         for k in range(0, len(others), 4):
             k0, k1, k2, k3 = _four_starts(others, k, width)
-            for i in range(0, len(rows), 4):
-                if lo[i] > others[k] + 3 or hi[min(i + 3, len(rows) - 1)] <= others[k]:
+            for i in range(0, len(rows), ROWS_AT_ONCE):
+                if lo[i] > others[k] + 3 or hi[min(i + ROWS_AT_ONCE, len(rows)) - 1] <= others[k]:
                     continue
                 i0, i1, i2, i3 = _four_starts(rows, i, width)
                 s0 = s1 = s2 = s3 = (zeros(flat), zeros(flat), zeros(flat), zeros(flat))
@@ -66,10 +67,12 @@ def correlations(
                     a, b = load(flat, k0 + at), load(flat, k1 + at)
                     four = a, b, load(flat, k2 + at), load(flat, k3 + at)
                     s0 = _with_products(s0, load(flat, i0 + at), four)
-                    s1 = _with_products(s1, load(flat, i1 + at), four)
-                    s2 = _with_products(s2, load(flat, i2 + at), four)
-                    s3 = _with_products(s3, load(flat, i3 + at), four)
-                for row, own in enumerate((s0, s1, s2, s3)):
+                    if ROWS_AT_ONCE > 1:
+                        s1 = _with_products(s1, load(flat, i1 + at), four)
+                        s2 = _with_products(s2, load(flat, i2 + at), four)
+                        s3 = _with_products(s3, load(flat, i3 + at), four)
+                for row in range(ROWS_AT_ONCE):
+                    own = (s0, s1, s2, s3)[row]
                     for column in range(4):
                         sums[i + row, k + column] += total(own[column])
     offsets, scales = offset[lo[0] :], scale[lo[0] :]
