@@ -39,6 +39,21 @@ def test_pca_gives_gctas_components(herit, toy, data, grm, tmp_path, route):
     assert ids(outcome.file(".eigenvec")) == ids(peer)
 
 
+@pytest.mark.parametrize(("missing", "by_passes"), [(0, True), (0.01, False)])
+def test_many_people_get_passes_only_where_those_give_the_same_components(
+    monkeypatch, missing, by_passes
+):
+    rng = np.random.default_rng(0)
+    calls = np.where(rng.random((200, 300)) < missing, np.nan, rng.binomial(2, 0.2, (200, 300)))
+    geno = read_genotypes(calls)
+    monkeypatch.setattr(solver, "PEOPLE_PER_VECTOR", 10)
+    (found, notes), (exact, _) = (
+        solver.principal_components(geno, 3, route, Run(1), 0) for route in ("auto", "grm")
+    )
+    assert any("without a GRM" in note for note in notes) == by_passes
+    np.testing.assert_allclose(found.values, exact.values, rtol=1e-6)
+
+
 @pytest.mark.parametrize(("n", "m", "count"), [(3, 9, 2), (30, 4, 10), (40, 90, 39), (700, 900, 5)])
 def test_the_truncated_solver_equals_a_full_one(n, m, count):
     x = np.random.default_rng(n).normal(size=(n, m))
