@@ -1,6 +1,7 @@
 """`Run`: what it may use, and its ways to run tasks."""
 
 import os
+from threading import Event
 
 import pytest
 
@@ -65,3 +66,21 @@ def test_there_are_only_as_many_processes_as_fit_in_memory():
 
     assert places(memory=3) == {os.getpid()}
     assert os.getpid() not in places(memory=8)
+
+
+def test_work_runs_beside_the_block_or_on_one_thread_before_it():
+    entered = Event()
+    with herit.Run(2).meanwhile(lambda: entered.wait(60)) as done:
+        entered.set()
+    assert done.result()
+    with herit.Run(1).meanwhile(lambda: 3) as done:
+        assert done.done() and done.result() == 3
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_error_in_that_work_is_raised(threads):
+    def fail():
+        raise herit.InputError("bad")
+
+    with pytest.raises(herit.InputError, match="bad"), herit.Run(threads).meanwhile(fail):
+        pass
