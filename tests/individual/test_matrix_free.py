@@ -126,7 +126,15 @@ def test_the_lists_count_in_the_memory_that_is_held():
     block = held.stretches[0].block(slice(0, 60), np.arange(60))
     used = block.words.nbytes + sum(part.nbytes for part in block.rare.alleles)
     assert block.words.nbytes * 1.1 < used <= 60 * held.snp_bytes < 1.1 * used
-    assert not calls.Calls(genotypes, used - 1).held
+    assert not calls.Calls(genotypes, used - 1).held_bytes
+
+
+def test_the_stretches_that_fit_are_held():
+    genotypes = opened(drawn(np.random.default_rng(0), 100, 500))
+    whole = calls.Calls(genotypes, np.inf)
+    part = calls.Calls(genotypes, whole.held_bytes / 2)
+    held = [own.genotypes.n_snps for own in part.stretches if own.held is not None]
+    assert 0 < sum(held) * part.snp_bytes == part.held_bytes <= whole.held_bytes / 2
 
 
 @pytest.mark.parametrize("hard", [True, False])
@@ -286,7 +294,8 @@ def test_dosages_are_held_if_their_fractions_fit():
     counts = drawn(rng, 256, 200)
     counts[rng.random(counts.shape) < 0.25] = 0.5  # 2 bits for each call, and 16 for a quarter
     genotypes = opened(counts, False, steps=16384)
-    assert [calls.Calls(genotypes, share * counts.size).held for share in (0.7, 0.8)] == [0, 1]
+    tight, ample = (calls.Calls(genotypes, share * counts.size) for share in (0.7, 0.8))
+    assert tight.stretches[-1].held is None and ample.stretches[-1].held is not None
 
 
 @pytest.mark.parametrize("at_once", [1, 2, 5])

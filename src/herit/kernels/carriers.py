@@ -13,7 +13,8 @@ Indices are unsigned where Numba's test for negative ones would slow a loop.
 from typing import Any
 
 import numpy as np
-from numba import int64, uint16, uint32, uint64
+from llvmlite import ir
+from numba import int64, uint32, uint64
 from numba.extending import intrinsic
 
 from herit.data.arrays import Bytes, Index, Matrix, Words
@@ -29,10 +30,6 @@ WORDS_PER_BLOCK = 32  # of 32 people each, whose part of a strip stays in the se
 # Four bits hold a sum of so many counts, and a byte holds so many of those sums.
 GROUP, GROUPS = 7, 18
 ONE = np.uint64(1)
-PEOPLE_OF_BYTE = np.array(
-    [([k // 2 for k in range(8) if byte >> k & 1] + [0] * LANES)[:LANES] for byte in range(256)],
-    np.uint16,
-)
 
 
 @intrinsic
@@ -41,6 +38,16 @@ def popcount(_context: Any, _word: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return int64(uint64), generate
+
+
+@intrinsic
+def lowest_bit(_typing: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set, or 64."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return word(word), generate
 
 
 @kernel
@@ -110,22 +117,27 @@ def in_strips(bits: Words, snps: Index) -> Bytes:
 @kernel
 def carriers(bits: Words, snps: Index) -> Carriers:
     """The person of each set bit. The first person fills up each list to whole groups."""
-    (blocks, depth), as_bytes, size = people_blocks(bits.shape[1]), bits.view(np.uint8), 0
+    (blocks, depth), size = people_blocks(bits.shape[1]), 0
     for j in snps:
         for w in range(uint64(bits.shape[1])):
             size += popcount(bits[j, w])
     ends = np.empty((blocks, len(snps) + 1), np.int64)
     listed, at = np.empty(size + ends.size * GROUP + LANES, np.uint16), 0
     for block in range(blocks):
-        ends[block, 0], first = at, uint64(8 * depth * block)
-        count = uint64(max(min(8 * depth, as_bytes.shape[1] - 8 * depth * block), 0))
+        ends[block, 0], first = at, uint64(depth * block)
+        count = uint64(max(min(depth, bits.shape[1] - depth * block), 0))
         for k in range(len(snps)):
-            row, start, people = uint64(snps[k]), at, zeros(listed) + uint16(1)
-            for place in range(count):
-                byte = as_bytes[row, first + place]
-                store(listed, at, load(PEOPLE_OF_BYTE, LANES * byte) + people)
-                at += popcount(uint64(byte))
-                people += uint16(4)
+            row, start = uint64(snps[k]), at
+            for w in range(count):
+                word, place, person = bits[row, first + w], uint64(at), uint64(32) * w + ONE
+                at += popcount(word)
+                while True:  # four at a time, even past the last bit, so that few branches differ
+                    for step in range(4):
+                        listed[place + uint64(step)] = person + (lowest_bit(word) >> ONE)
+                        word &= word - ONE
+                    place += uint64(4)
+                    if not word:
+                        break
             store(listed, at, zeros(listed))
             ends[block, k + 1] = at = at + (start - at) % GROUP
     return listed, ends

@@ -3,29 +3,16 @@
 Indices are unsigned, which spares Numba's test for negative ones.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
 from herit.data.arrays import Bytes, Index, Matrix, Vector
 from herit.data.packed import LOW_BITS
 from herit.kernels import kernel
+from herit.kernels.carriers import lowest_bit
 from herit.kernels.lanes import LANES, aligned, load, store, zeros
 from herit.kernels.prefetch import prefetch
 
 HALF, COLUMNS = 4 * LANES, 8 * LANES
-
-
-@intrinsic
-def _lowest_bit(_typing: Any, word: Any) -> Any:
-    """The place of the lowest bit that is set."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-    return word(word), generate
 
 
 @kernel
@@ -54,7 +41,7 @@ def coded_entries(calls: Bytes, values: Matrix, n: int) -> tuple[Index, Index, V
         for w in range(len(words)):
             left = marks[w]
             while left:
-                bit = _lowest_bit(left)
+                bit = lowest_bit(left)
                 columns[total] = 32 * w + np.int64(bit >> one)
                 found[total] = values[j, words[w] >> bit & np.uint64(3)]
                 left, total = left & left - one, total + 1

@@ -165,7 +165,7 @@ def room_for_calls(run: Run, needed: float) -> float:
 
 
 class Calls:
-    """The genotypes of some `people`, in stretches. They are held if they fit in `room` bytes.
+    """The genotypes of some `people`, in stretches. As many are held as fit in `room` bytes.
 
     The blocks have `rows` people, of whom ours are at `places`. `batches` has the labels of
     `herit.individual.matrix_free.batches`: for everyone as given, and for our people as kept.
@@ -198,13 +198,18 @@ class Calls:
         elif coding is additive:
             rare = np.isfinite(entries := entries_per_person(genotypes))
             self.snp_bytes += self.rows * bytes_per_call(entries)
-        self.held = self.snp_bytes * genotypes.n_snps <= room
         size = max(SNPS_PER_BLOCK, -(-genotypes.n_snps // MOST_STRETCHES))
         self.spans = spans(genotypes.n_snps, size)
+        fitting = [snps for snps in self.spans if self.snp_bytes * snps.stop <= room]
+        self.held_bytes = self.snp_bytes * fitting[-1].stop if fitting else 0.0
         excluded_samples = kept is not None
         self.stretches = [
             Stretch(
-                read.select(snps), excluded_samples, {} if self.held else None, coding, rare[snps]
+                read.select(snps),
+                excluded_samples,
+                {} if snps in fitting else None,
+                coding,
+                rare[snps],
             )
             for snps in self.spans
         ]

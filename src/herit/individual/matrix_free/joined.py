@@ -109,5 +109,5 @@ class TermCalls:
         self, genotypes: Genotypes, people: Index, batches: Index, coding: CodingRule = additive
     ) -> Calls:
         calls = Calls(genotypes, self.room, people, batches, coding)
-        self.room -= calls.held * calls.snp_bytes * genotypes.n_snps
+        self.room -= calls.held_bytes
         return calls
