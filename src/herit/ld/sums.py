@@ -53,7 +53,8 @@ def r2_sums_by_chromosome(
     for chrom, snps in genotypes.chromosomes():
         own = _rows_in(rows, snps)
         once = own.stop - own.start == snps.stop - snps.start and not cheap_r2
-        for stretch in stretches(snps, near.hi, genotypes.n_people + 8 * count < FEW_BYTES):
+        small = not once and genotypes.n_people + 8 * count < FEW_BYTES
+        for stretch in stretches(snps, near.hi, small):
             tasks.append((stretch, once))
             chromosomes.append((chrom, own))
     work = partial(_stretch_sums, genotypes.portable(), near, columns, rows)
